@@ -1,0 +1,1 @@
+//! Compiles `device` to PTX.

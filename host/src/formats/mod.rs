@@ -1,0 +1,3 @@
+//! The files that users bring and take away.
+
+pub mod file;
