@@ -1,2 +1,32 @@
-//! The kernels.
+//! hotloop's kernels.
+//!
+//! This crate is compiled twice: to PTX, one module for each folder that declares a kernel, and for the
+//! host, which shares its argument structs, its constants and its scalar arithmetic.
 #![no_std]
+#![cfg_attr(
+    target_arch = "nvptx64",
+    allow(internal_features, improper_ctypes, dead_code, unused_features),
+    feature(abi_ptx, abi_unadjusted, asm_experimental_arch, link_llvm_intrinsics, stdarch_nvptx)
+)]
+
+#[cfg(not(target_arch = "nvptx64"))]
+extern crate std;
+
+#[macro_use]
+mod kernel;
+
+pub mod block;
+#[cfg(feature = "emulator")]
+pub mod emulator;
+pub mod grid;
+pub mod intrinsics;
+mod shared;
+mod view;
+pub mod warp;
+
+#[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
+pub mod probe;
+
+pub use kernel::{Arch, Kernel};
+pub use shared::{Shared, SharedMemory};
+pub use view::{In, Out, Plain};

@@ -1,11 +1,18 @@
 //! The hot loops of engineering simulation on the GPU, each checked against a CPU path.
 
+pub mod bench;
+
+pub mod check;
+
 pub mod error;
 
 pub mod formats;
+
+pub mod gpu;
 
 pub mod matrix;
 
 pub mod report;
 
 pub use error::{Error, Result};
+pub use gpu::{Backend, Gpu};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::json;
 
 /// The parts of a command that are timed, in the order they are shown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -63,11 +64,40 @@ pub struct KernelTime {
 }
 
 impl KernelTime {
+    /// Adds this to the entry of the same name, or appends it.
+    pub fn add_to(self, totals: &mut Vec<Self>) {
+        match totals.iter_mut().find(|total| total.name == self.name) {
+            Some(total) => {
+                total.seconds += self.seconds;
+                total.cost.bytes += self.cost.bytes;
+                total.cost.flops += self.cost.flops;
+            }
+            None => totals.push(self),
+        }
+    }
+
     pub fn gb_s(&self) -> f64 {
         self.cost.bytes / self.seconds / 1e9
     }
 
     pub fn gflop_s(&self) -> f64 {
         self.cost.flops / self.seconds / 1e9
+    }
+}
+
+impl Serialize for KernelTime {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!({ "name": self.name, "seconds": self.seconds, "gb_s": self.gb_s(), "gflop_s": self.gflop_s() })
+            .serialize(serializer)
+    }
+}
+
+/// The middle value, or the mean of the two in the middle. NaN if there are none.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    match values.len() {
+        0 => f64::NAN,
+        n => f64::midpoint(values[(n - 1) / 2], values[n / 2]),
     }
 }

@@ -1,0 +1,42 @@
+//! Meetings of blocks, through a counter in global memory. Every thread of a block takes part.
+
+use crate::intrinsics::thread::{block_idx_x, device_fence, grid_dim_x, spin, sync_threads, thread_idx_x};
+use crate::{Out, Shared, block};
+
+/// Waits for every block of a cooperative launch, and makes their writes visible.
+///
+/// `counter[0]` is zero before the first launch that uses it, and needs no reset.
+#[inline(always)]
+pub fn sync(counter: Out<u32>) {
+    const TURN: u32 = 1 << 31;
+    sync_threads();
+    if thread_idx_x() == 0 {
+        // The shares add up to TURN, so the last arrival flips the top bit and clears the rest.
+        let share = if block_idx_x() == 0 { TURN - (grid_dim_x() as u32 - 1) } else { 1 };
+        device_fence();
+        let before = counter.atomic_add(0, share);
+        while (counter.observe(0) ^ before) & TURN == 0 {
+            spin();
+        }
+        device_fence();
+    }
+    sync_threads();
+}
+
+/// Whether this block is the last of `blocks` to arrive. If so, it sees what they all wrote before.
+///
+/// `counter[0]` is zero before the first arrival, and again after the last.
+#[inline(always)]
+pub fn arrives_last(counter: Out<u32>, blocks: usize, slot: Shared<u32>) -> bool {
+    sync_threads();
+    let arrive = || {
+        device_fence();
+        let last = counter.atomic_add(0, 1) as usize + 1 == blocks;
+        if last {
+            counter.publish(0, 0);
+            device_fence();
+        }
+        u32::from(last)
+    };
+    block::broadcast(slot, arrive) == 1
+}

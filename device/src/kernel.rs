@@ -1,0 +1,64 @@
+//! What ties an argument struct to its entry point and launch shape.
+
+/// A PTX build, named for the oldest card that runs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Arch {
+    /// Plain fused multiply-adds and synchronous copies.
+    Sm70 = 70,
+    /// 8 x 8 x 4 FP64 tensor-core products and asynchronous copies to shared memory.
+    Sm80 = 80,
+    /// 16 x 8 x 8 FP64 tensor-core products.
+    Sm90 = 90,
+}
+
+impl Arch {
+    pub const ALL: [Self; 3] = [Self::Sm70, Self::Sm80, Self::Sm90];
+}
+
+/// A kernel's arguments: one `#[repr(C)]` struct, passed by value. Implemented by `kernel!`.
+pub trait Kernel: Copy {
+    /// The Rust path of the declaration. Its second segment names the PTX module.
+    const PATH: &'static str;
+    const ENTRY: &'static str;
+    const THREADS: usize;
+    const SHARED_BYTES: usize;
+
+    /// One thread's work.
+    fn run_thread(self);
+}
+
+/// Declares the entry point that calls `run` on an argument struct, and implements [`Kernel`] for it.
+///
+/// `shared` is the block's shared memory in bytes. `resident` is the number of blocks that must fit
+/// on a multiprocessor, which caps the registers of a thread.
+macro_rules! kernel {
+    ($entry:ident($args:ty), threads = $threads:expr $(, shared = $shared:expr)? $(, resident = $resident:expr)? $(,)?) => {
+        impl $crate::Kernel for $args {
+            const PATH: &'static str = module_path!();
+            const ENTRY: &'static str = stringify!($entry);
+            const THREADS: usize = $threads;
+            const SHARED_BYTES: usize = 0 $(+ $shared)?;
+
+            #[inline(always)]
+            fn run_thread(self) {
+                self.run()
+            }
+        }
+
+        // rustc cannot emit launch bounds, so the builder turns this comment into them.
+        #[cfg(target_arch = "nvptx64")]
+        core::arch::global_asm!(
+            concat!("// bounds ", stringify!($entry), " {} {}"),
+            const $threads,
+            const 0 $(+ $resident)?,
+        );
+
+        /// # Safety
+        /// The views must cover live device memory and meet the contract on the argument struct.
+        #[cfg(target_arch = "nvptx64")]
+        #[unsafe(no_mangle)]
+        pub unsafe extern "ptx-kernel" fn $entry(args: $args) {
+            $crate::Kernel::run_thread(args)
+        }
+    };
+}

@@ -1,0 +1,98 @@
+//! The command line: a file for each subcommand, each returning a report.
+
+mod session;
+
+mod bench;
+
+mod check;
+
+mod demo;
+
+mod info;
+
+use std::io::{self, ErrorKind, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::{Parser, Subcommand};
+use hotloop::report::{Phase, Report};
+use hotloop::{Error, Result};
+
+use self::session::{Options, Session};
+
+/// The hot loops of engineering simulation, on the GPU.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 verified result, 1 numerical failure, 2 bad input, 3 the machine."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Bench(bench::Arguments),
+
+    Check(check::Arguments),
+
+    Info(info::Arguments),
+
+    Demo(demo::Arguments),
+}
+
+impl Command {
+    fn run(self, session: &Session) -> Result<Report> {
+        let start = Instant::now();
+        let mut report = match self {
+            Self::Bench(arguments) => arguments.run(session),
+
+            Self::Check(arguments) => arguments.run(session),
+
+            Self::Info(arguments) => arguments.run(session),
+
+            Self::Demo(arguments) => arguments.run(session),
+        }?;
+        report.seconds.add(Phase::Total, start.elapsed().as_secs_f64());
+        Ok(report)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let session = Session::new(options);
+    let outcome = command.run(&session).and_then(|report| {
+        if session.options.json {
+            print(&format!("{}\n", serde_json::json!(report)))?;
+        } else {
+            print(&report.to_string())?;
+        }
+        report.failure.map_or(Ok(()), |cause| Err(Error::Numerical(cause)))
+    });
+    ExitCode::from(outcome.map_or_else(
+        |error| {
+            warn(&error);
+            error.exit_status()
+        },
+        |()| 0,
+    ))
+}
+
+/// Writes to standard output. A reader that has left, as `head` does, is no failure.
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::writing(Path::new("the report"), error))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Writes a line to standard error, if that can be done.
+fn warn(message: &dyn std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "hotloop: {message}");
+}

@@ -1,0 +1,108 @@
+//! The GPU: its context, buffers, typed launches and timers. The only code that calls cust.
+
+mod buffer;
+mod cuda;
+mod driver;
+#[cfg(feature = "emulator")]
+mod emulated;
+mod launch;
+mod timer;
+
+use std::sync::Arc;
+
+pub use buffer::{Buffer, Pinned};
+pub use hotloop_device::Arch;
+pub use launch::Graph;
+pub use timer::Event;
+
+use self::driver::Driver;
+use crate::Result;
+
+/// Where a workload runs.
+#[derive(Clone)]
+pub enum Backend {
+    Cpu,
+    Gpu(Gpu),
+}
+
+impl Backend {
+    /// `cpu` or `gpu`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Cpu => "cpu",
+            Self::Gpu(_) => "gpu",
+        }
+    }
+
+    /// The card's name, or the number of CPU threads.
+    pub fn device(&self) -> String {
+        match self {
+            Self::Cpu => format!("{} threads", rayon::current_num_threads()),
+            Self::Gpu(gpu) => gpu.card().name.clone(),
+        }
+    }
+}
+
+/// What a card is, and which PTX build it runs.
+#[derive(Clone, Debug)]
+pub struct Card {
+    pub name: String,
+    pub compute_capability: (u32, u32),
+    /// The newest CUDA version that the driver supports.
+    pub driver_version: (u32, u32),
+    pub arch: Arch,
+    pub multiprocessors: usize,
+    pub memory_bytes: usize,
+    pub l2_bytes: usize,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: usize,
+}
+
+/// A card, and a stream of work on it. Clones share the stream; [`Gpu::fork`] makes another.
+#[derive(Clone)]
+pub struct Gpu {
+    driver: Arc<dyn Driver>,
+    log: Arc<timer::Log>,
+}
+
+impl Gpu {
+    /// Opens card number `ordinal` with the newest PTX build that it runs, or the one that the
+    /// environment variable `HOTLOOP_PTX` names (`sm_70`, `sm_80` or `sm_90`).
+    pub fn open(ordinal: u32) -> Result<Self> {
+        Ok(Self::on(cuda::Stream::open(ordinal)?))
+    }
+
+    /// The number of cards. Fails, with the reason, where there is none.
+    pub fn count() -> Result<u32> {
+        cuda::count()
+    }
+
+    /// A small card, emulated on the calling thread, that runs the kernels' source as `arch` would.
+    #[cfg(feature = "emulator")]
+    pub fn emulated(arch: Arch) -> Self {
+        Self::on(emulated::Stream::new(arch))
+    }
+
+    fn on(driver: impl Driver + 'static) -> Self {
+        Self { driver: Arc::new(driver), log: Arc::default() }
+    }
+
+    pub fn card(&self) -> &Card {
+        self.driver.card()
+    }
+
+    /// The bytes of the card's memory that no process holds.
+    pub fn free_bytes(&self) -> Result<usize> {
+        self.driver.free_bytes()
+    }
+
+    /// Another stream on this card. The blocks of an `urgent` one start ahead of other streams'.
+    pub fn fork(&self, urgent: bool) -> Result<Self> {
+        Ok(Self { driver: self.driver.fork(urgent)?, log: self.log.clone() })
+    }
+
+    /// Waits for all that is queued on this stream, and reports any fault in it.
+    pub fn synchronize(&self) -> Result<()> {
+        self.driver.synchronize()
+    }
+}
