@@ -1,3 +1,13 @@
 //! The files that users bring and take away.
 
+mod argument;
+
 pub mod file;
+
+pub mod ldu;
+
+pub mod market;
+
+pub mod text;
+
+pub use argument::{load_system, read_block, read_vector, write_block};

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::zeroed;
 use crate::{Error, Result};
 
 /// A sparse matrix by rows. Columns ascend within a row and none repeats; stored zeros are kept.
@@ -63,6 +64,53 @@ impl Csr {
         Ok(Self { cols, offsets, columns, values })
     }
 
+    /// Builds in parallel. `row(i, entries)` pushes row `i` by ascending column, and is called twice for
+    /// each row: once to count, once to fill.
+    pub fn from_rows(
+        rows: usize,
+        cols: usize,
+        row: impl Fn(usize, &mut Vec<(u32, f64)>) + Sync,
+    ) -> Result<Self> {
+        const ROWS_PER_TASK: usize = 4096;
+        check_limit(rows.max(cols))?;
+        let refill = |i, entries: &mut Vec<_>| {
+            entries.clear();
+            row(i, entries);
+            entries.len() as u32
+        };
+        let mut offsets = vec![0; rows + 1];
+        offsets[1..]
+            .par_iter_mut()
+            .enumerate()
+            .for_each_init(Vec::new, |entries, (i, length)| *length = refill(i, entries));
+        let mut nnz = 0;
+        for offset in &mut offsets {
+            nnz += *offset as usize;
+            *offset = nnz as u32;
+        }
+        check_limit(nnz)?;
+
+        let (mut columns, mut values) = (zeroed(nnz)?, zeroed(nnz)?);
+        let (mut columns_left, mut values_left) = (&mut columns[..], &mut values[..]);
+        let mut tasks = Vec::new();
+        for first in (0..rows).step_by(ROWS_PER_TASK) {
+            let end = rows.min(first + ROWS_PER_TASK);
+            let length = (offsets[end] - offsets[first]) as usize;
+            let shares = columns_left.split_off_mut(..length).zip(values_left.split_off_mut(..length));
+            tasks.extend(shares.map(|shares| (first..end, shares)));
+        }
+        tasks.into_par_iter().for_each_init(Vec::new, |entries, (rows, (columns, values))| {
+            let mut slots = columns.iter_mut().zip(values);
+            for i in rows {
+                refill(i, entries);
+                for (&entry, (column, value)) in entries.iter().zip(&mut slots) {
+                    (*column, *value) = entry;
+                }
+            }
+        });
+        Self::new(cols, offsets, columns, values)
+    }
+
     pub fn rows(&self) -> usize {
         self.offsets.len() - 1
     }
@@ -113,9 +161,51 @@ impl Csr {
         let (columns, values) = self.row(i);
         columns.binary_search(&(j as u32)).map_or(0.0, |at| values[at])
     }
+
+    pub fn diagonal(&self) -> Vec<f64> {
+        (0..self.rows().min(self.cols)).into_par_iter().map(|i| self.get(i, i)).collect()
+    }
+
+    pub fn transpose(&self) -> Self {
+        let mut offsets = vec![0; self.cols + 1];
+        for &j in &self.columns {
+            offsets[j as usize + 1] += 1;
+        }
+        for j in 0..self.cols {
+            offsets[j + 1] += offsets[j];
+        }
+        let mut next = offsets.clone();
+        let (mut columns, mut values) = (vec![0; self.nnz()], vec![0.0; self.nnz()]);
+        for i in 0..self.rows() {
+            for (j, value) in self.entries(i) {
+                (columns[next[j] as usize], values[next[j] as usize]) = (i as u32, value);
+                next[j] += 1;
+            }
+        }
+        Self { cols: self.rows(), offsets, columns, values }
+    }
+
+    /// The first position of a square matrix where `a[i][j]` and `a[j][i]` differ by more than `tolerance`
+    /// times the larger of themselves and `sqrt |a[i][i] a[j][j]|`. A tolerance of 0 asks for equality.
+    pub fn asymmetry(&self, tolerance: f64) -> Option<(usize, usize)> {
+        let differs = |i, j, value: f64| {
+            let mirror = self.get(j, i);
+            let diagonal = || self.get(i, i).abs().sqrt() * self.get(j, j).abs().sqrt();
+            value != mirror
+                && (value - mirror).abs() > tolerance * value.abs().max(mirror.abs()).max(diagonal())
+        };
+        (0..self.rows())
+            .into_par_iter()
+            .find_map_first(|i| self.entries(i).find(|&(j, value)| differs(i, j, value)).map(|(j, _)| (i, j)))
+    }
+
+    /// Whether the matrix is square and has no [`Csr::asymmetry`].
+    pub fn is_symmetric(&self, tolerance: f64) -> bool {
+        self.rows() == self.cols && self.asymmetry(tolerance).is_none()
+    }
 }
 
-fn check_limit(size: usize) -> Result<()> {
+pub(super) fn check_limit(size: usize) -> Result<()> {
     if size > Csr::LIMIT {
         return Err(Error::Input(format!(
             "a sparse matrix may have at most {} rows, columns and entries, not {size}",
@@ -123,4 +213,35 @@ fn check_limit(size: usize) -> Result<()> {
         )));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn transposing_swaps_positions() {
+        let a = Csr::from_entries(2, 3, vec![(1, 0, 4.0), (0, 2, 1.0), (0, 0, 2.0), (0, 2, 0.5)]).unwrap();
+        let expected = Csr::from_entries(3, 2, vec![(0, 1, 4.0), (2, 0, 1.5), (0, 0, 2.0)]).unwrap();
+        assert_eq!(a.transpose(), expected);
+    }
+
+    #[test]
+    fn symmetry_forgives_round_off_only() {
+        let with = |upper, lower| {
+            Csr::from_entries(2, 2, vec![(0, 0, 1e6), (1, 1, 1e6), (0, 1, upper), (1, 0, lower)]).unwrap()
+        };
+        assert!(with(1e-10, -1e-10).is_symmetric(1e-12));
+        assert!(!with(1e-10, -1e-10).is_symmetric(0.0));
+        assert_eq!(with(1.0, 1.001).asymmetry(1e-12), Some((0, 1)));
+        assert_eq!(Csr::from_entries(2, 2, vec![(1, 0, 1.0)]).unwrap().asymmetry(1e-12), Some((1, 0)));
+    }
+
+    #[test]
+    fn malformed_arrays_are_refused() {
+        assert!(Csr::new(2, vec![0, 2], vec![1, 0], vec![1.0; 2]).is_err());
+        assert!(Csr::new(2, vec![0, 1], vec![2], vec![1.0]).is_err());
+        assert!(Csr::new(2, vec![0, 2, 1], vec![0], vec![1.0]).is_err());
+        assert!(Csr::new(2, vec![], vec![], vec![]).is_err());
+    }
 }

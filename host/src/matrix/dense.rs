@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
+use super::zeroed;
 use crate::{Error, Result};
 
 /// A matrix stored column by column, with no padding.
@@ -13,6 +14,9 @@ pub struct Dense {
 }
 
 impl Dense {
+    /// The most entries that a dense matrix may have: 131,072 squared, which takes 128 GiB.
+    pub const LIMIT: usize = 1 << 34;
+
     /// Takes `values` as the columns, one after another.
     pub fn new(rows: usize, cols: usize, values: Vec<f64>) -> Result<Self> {
         if rows.checked_mul(cols) != Some(values.len()) {
@@ -38,6 +42,17 @@ impl Dense {
 
     pub fn zeros(rows: usize, cols: usize) -> Self {
         Self { rows, cols, values: vec![0.0; rows * cols] }
+    }
+
+    /// As [`Dense::zeros`], for sizes that come from the user.
+    pub fn try_zeros(rows: usize, cols: usize) -> Result<Self> {
+        if rows.saturating_mul(cols) > Self::LIMIT {
+            let limit = Self::LIMIT;
+            return Err(Error::Input(format!(
+                "a dense matrix may have at most {limit} entries, not {rows} x {cols}"
+            )));
+        }
+        Ok(Self { rows, cols, values: zeroed(rows * cols)? })
     }
 
     pub fn rows(&self) -> usize {

@@ -2,6 +2,76 @@
 
 mod csr;
 mod dense;
+mod generators;
+mod ldu;
+mod norms;
 
 pub use csr::Csr;
 pub use dense::Dense;
+pub use generators::Generator;
+pub use ldu::{LduMap, LduPattern, LduValues};
+pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
+
+use crate::{Error, Result};
+
+/// A matrix in the storage that its source had.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Matrix {
+    Sparse(Csr),
+    Dense(Dense),
+}
+
+impl Matrix {
+    /// Rows, then columns.
+    pub fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Sparse(a) => (a.rows(), a.cols()),
+            Self::Dense(a) => (a.rows(), a.cols()),
+        }
+    }
+
+    /// A dense matrix loses its zeros.
+    pub fn into_sparse(self) -> Result<Csr> {
+        match self {
+            Self::Sparse(a) => Ok(a),
+            Self::Dense(a) => Csr::from_rows(a.rows(), a.cols(), |i, entries| {
+                entries.extend((0..a.cols()).map(|j| (j as u32, a[(i, j)])).filter(|entry| entry.1 != 0.0));
+            }),
+        }
+    }
+
+    pub fn into_dense(self) -> Result<Dense> {
+        match self {
+            Self::Dense(a) => Ok(a),
+            Self::Sparse(a) => {
+                let mut dense = Dense::try_zeros(a.rows(), a.cols())?;
+                for i in 0..a.rows() {
+                    a.entries(i).for_each(|(j, value)| dense[(i, j)] = value);
+                }
+                Ok(dense)
+            }
+        }
+    }
+}
+
+/// A matrix, with the right-hand side and starting guess that came with it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct System {
+    pub matrix: Matrix,
+    pub rhs: Option<Vec<f64>>,
+    pub x0: Option<Vec<f64>>,
+}
+
+impl From<Matrix> for System {
+    fn from(matrix: Matrix) -> Self {
+        Self { matrix, rhs: None, x0: None }
+    }
+}
+
+/// Zeros, or an error where `vec!` would abort.
+fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(length).map_err(|()| {
+        let gb = (length * size_of::<T>()) as f64 / 1e9;
+        Error::Machine(format!("out of memory: the matrix needs {gb:.1} GB more"))
+    })
+}

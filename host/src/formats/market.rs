@@ -1,0 +1,256 @@
+//! Matrix Market files.
+
+use std::io::{self, BufRead, Write};
+use std::path::Path;
+
+use super::text::{Lines, quoted, real, whole};
+use crate::matrix::{Csr, Dense, Matrix};
+use crate::{Error, Result};
+
+/// The banner may follow a title, but not lie deeper than this.
+const LAST_BANNER_LINE: u64 = 50;
+
+/// Memory goes with the order as well as the entries, so the order may exceed what the entries can fill
+/// only by this much.
+const MOST_EMPTY_ROWS: usize = 1 << 23;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Symmetry {
+    General,
+    Symmetric,
+    Skew,
+}
+
+impl Symmetry {
+    /// The factor from an entry to its mirror image, if the file leaves that out.
+    fn mirror(self) -> Option<f64> {
+        match self {
+            Self::General => None,
+            Self::Symmetric => Some(1.0),
+            Self::Skew => Some(-1.0),
+        }
+    }
+}
+
+struct Header {
+    is_array: bool,
+    has_values: bool,
+    symmetry: Symmetry,
+    rows: usize,
+    cols: usize,
+    /// The number of data lines.
+    entries: usize,
+}
+
+/// Reads a coordinate file as sparse and an array as dense. `path` names the source in errors.
+pub fn read(reader: impl BufRead, path: &Path) -> Result<Matrix> {
+    read_checked(reader, path, |_, _| Ok(()))
+}
+
+/// As [`read`], but `check(rows, cols)` may refuse the size line, with a cause, before memory is taken.
+pub fn read_checked(
+    reader: impl BufRead,
+    path: &Path,
+    check: impl FnOnce(usize, usize) -> Result<(), String>,
+) -> Result<Matrix> {
+    let mut lines = Lines::new(reader, path);
+    let header = read_header(&mut lines)?;
+    check(header.rows, header.cols).map_err(|cause| lines.error(cause))?;
+    if header.is_array {
+        read_array(&mut lines, &header).map(Matrix::Dense)
+    } else {
+        read_coordinates(&mut lines, &header).map(Matrix::Sparse)
+    }
+}
+
+/// Writes an array with the fewest digits that read back as the same bits.
+pub fn write_array(out: &mut dyn Write, block: &Dense) -> io::Result<()> {
+    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", block.rows(), block.cols())?;
+    block.values().iter().try_for_each(|value| writeln!(out, "{value:e}"))
+}
+
+fn read_header(lines: &mut Lines) -> Result<Header> {
+    let banner = loop {
+        if !lines.advance()? || lines.number() > LAST_BANNER_LINE {
+            let cause = "no Matrix Market banner, such as \"%%MatrixMarket matrix coordinate real general\"; \
+                         other formats, and gzip, are known by the ending of the file's name";
+            return Err(Error::at_line(lines.path(), 1, cause));
+        }
+        let line = String::from_utf8_lossy(lines.line()).trim().to_ascii_lowercase();
+        if let Some(rest) = line.trim_start_matches(['%', ' ']).strip_prefix("matrixmarket") {
+            break rest.to_owned();
+        }
+    };
+    let words: Vec<_> = banner.split_whitespace().collect();
+    let ["matrix", layout, field, symmetry] = words[..] else {
+        return Err(lines.error("the banner needs four words, as in \"matrix coordinate real general\""));
+    };
+    let unknown =
+        |word: &str, known| lines.error(format!("the banner says {}, not {known}", quoted(word.as_bytes())));
+    let is_array = match layout {
+        "array" => true,
+        "coordinate" => false,
+        _ => return Err(unknown(layout, "coordinate or array")),
+    };
+    let has_values = match field {
+        "real" | "double" | "integer" => true,
+        "pattern" if !is_array => false,
+        "complex" => return Err(lines.error("the matrix is complex; hotloop works in real numbers only")),
+        _ => return Err(unknown(field, "real, integer or (for coordinates) pattern")),
+    };
+    let symmetry = match symmetry {
+        "general" => Symmetry::General,
+        "symmetric" | "hermitian" => Symmetry::Symmetric,
+        "skew-symmetric" => Symmetry::Skew,
+        _ => return Err(unknown(symmetry, "general, symmetric or skew-symmetric")),
+    };
+    if !advance_to_data(lines)? {
+        return Err(lines.error("the file ends before its size line"));
+    }
+    let header = Header { is_array, has_values, symmetry, rows: 0, cols: 0, entries: 0 };
+    read_sizes(lines, header).map_err(|cause| lines.error(cause))
+}
+
+fn read_sizes(lines: &Lines, header: Header) -> Result<Header, String> {
+    let sizes = data_words(lines).map(whole).collect::<Result<Vec<_>, _>>()?;
+    let (rows, cols, listed) = match (header.is_array, &sizes[..]) {
+        (true, &[rows, cols]) => (rows, cols, 0),
+        (false, &[rows, cols, entries]) => (rows, cols, entries),
+        (true, _) => return Err("an array's size line is \"rows columns\"".into()),
+        (false, _) => return Err("a coordinate file's size line is \"rows columns entries\"".into()),
+    };
+    if rows.max(cols).max(listed) > Csr::LIMIT || header.is_array && rows * cols > Dense::LIMIT {
+        return Err(format!(
+            "the sizes are past the limits: {} rows, columns or sparse entries, {} dense entries",
+            Csr::LIMIT,
+            Dense::LIMIT
+        ));
+    }
+    if rows.min(cols) == 0 {
+        return Err(format!("a {rows} x {cols} matrix holds nothing"));
+    }
+    if header.symmetry != Symmetry::General && rows != cols {
+        return Err(format!("a {rows} x {cols} matrix cannot have the symmetry that the banner states"));
+    }
+    let entries = match header.symmetry {
+        _ if !header.is_array => listed,
+        Symmetry::General => rows * cols,
+        Symmetry::Symmetric => rows * (rows + 1) / 2,
+        Symmetry::Skew => rows * (rows - 1) / 2,
+    };
+    if rows.max(cols) > 2 * entries + MOST_EMPTY_ROWS {
+        return Err(format!(
+            "{entries} entries leave over {MOST_EMPTY_ROWS} of {rows} x {cols} rows or columns empty"
+        ));
+    }
+    Ok(Header { rows, cols, entries, ..header })
+}
+
+/// The words before any comment.
+fn data_words<'a>(lines: &'a Lines) -> impl Iterator<Item = &'a [u8]> {
+    lines.words().take_while(|word| word[0] != b'%')
+}
+
+fn advance_to_data(lines: &mut Lines) -> Result<bool> {
+    while lines.advance()? {
+        if data_words(lines).next().is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Hands each data line's words to `take`, and holds the file to its header.
+fn read_entries(
+    lines: &mut Lines,
+    header: &Header,
+    mut take: impl FnMut([&[u8]; 3], u64) -> Result<(), String>,
+) -> Result<()> {
+    let (width, form) = match header {
+        Header { is_array: true, .. } => (1, "one value"),
+        Header { has_values: false, .. } => (2, "\"row column\""),
+        _ => (3, "\"row column value\", with spaces between"),
+    };
+    let promised = header.entries;
+    for found in 0..promised {
+        if !advance_to_data(lines)? {
+            return Err(lines
+                .error(format!("the file ends after {found} of its {promised} entries; it was cut short")));
+        }
+        let (mut words, mut count) = ([&[][..]; 3], 0);
+        for word in data_words(lines) {
+            words[count.min(2)] = word;
+            count += 1;
+        }
+        if count != width {
+            return Err(lines.error(format!("expected {form}, found {}", quoted(lines.line()))));
+        }
+        take(words, lines.number()).map_err(|cause| lines.error(cause))?;
+    }
+    if advance_to_data(lines)? {
+        return Err(lines.error(format!("there are more entries than the {promised} that the header gives")));
+    }
+    Ok(())
+}
+
+fn read_array(lines: &mut Lines, header: &Header) -> Result<Dense> {
+    let mut values = Vec::new();
+    read_entries(lines, header, |[word, ..], _| real(word).map(|value| values.push(value)))?;
+    let Some(mirror) = header.symmetry.mirror() else { return Dense::new(header.rows, header.cols, values) };
+    let (n, gap) = (header.rows, usize::from(header.symmetry == Symmetry::Skew));
+    let mut a = Dense::try_zeros(n, n)?;
+    for ((i, j), value) in (0..n).flat_map(|j| (j + gap..n).map(move |i| (i, j))).zip(values) {
+        a[(j, i)] = mirror * value;
+        a[(i, j)] = value;
+    }
+    Ok(a)
+}
+
+fn read_coordinates(lines: &mut Lines, header: &Header) -> Result<Csr> {
+    let index = |word: &[u8], name, size| match whole(word)? {
+        index if (1..=size).contains(&index) => Ok(index as u32 - 1),
+        index => Err(format!("{name} {index} lies outside 1 to {size}")),
+    };
+    let mut entries = Vec::new();
+    let mut first_lines = [None; 2];
+    read_entries(lines, header, |[row, column, value], line| {
+        let (i, j) = (index(row, "row", header.rows)?, index(column, "column", header.cols)?);
+        let value = if header.has_values { real(value)? } else { 1.0 };
+        if i != j {
+            first_lines[usize::from(i < j)].get_or_insert(line);
+        } else if header.symmetry == Symmetry::Skew && value != 0.0 {
+            return Err("a skew-symmetric matrix has zeros on its diagonal".into());
+        }
+        entries.push((i, j, value));
+        Ok(())
+    })?;
+
+    if let Some(mirror) = header.symmetry.mirror() {
+        if let [Some(lower), Some(upper)] = first_lines
+            && let Some((i, j)) = mirrored_pair(&entries)
+        {
+            let cause = format!(
+                "the banner promises one triangle, but a second starts here, and both ({i}, {j}) and ({j}, {i}) \
+                 are given; write \"general\" in the banner, or remove one triangle"
+            );
+            return Err(Error::at_line(lines.path(), lower.max(upper), cause));
+        }
+        for at in 0..entries.len() {
+            let (i, j, value) = entries[at];
+            entries.extend((i != j).then_some((j, i, mirror * value)));
+        }
+    }
+    let a = Csr::from_entries(header.rows, header.cols, entries)
+        .map_err(|cause| Error::in_file(lines.path(), cause))?;
+    if a.values().iter().any(|value| !value.is_finite()) {
+        return Err(Error::in_file(lines.path(), "repeated entries add up to more than a double can hold"));
+    }
+    Ok(a)
+}
+
+/// A position, counted from 1, that is given together with its mirror image. Summing the two might double it.
+fn mirrored_pair(entries: &[(u32, u32, f64)]) -> Option<(u32, u32)> {
+    let mut upper: Vec<_> = entries.iter().filter(|(i, j, _)| i < j).map(|&(i, j, _)| (i, j)).collect();
+    upper.sort_unstable();
+    entries.iter().find(|&&(i, j, _)| upper.binary_search(&(j, i)).is_ok()).map(|&(i, j, _)| (i + 1, j + 1))
+}

@@ -1,0 +1,161 @@
+//! Matrix Market and LDU files: tidy, untidy and bad.
+
+use std::fs;
+use std::path::Path;
+
+use hotloop::Error;
+use hotloop::formats::{ldu, market, read_block, read_vector, write_block};
+use hotloop::matrix::{Dense, Matrix, System};
+
+const SYMMETRIC: &str =
+    "%%MatrixMarket matrix coordinate real symmetric\n3 3 4\n1 1 4\n2 1 -1.5\n3 2 2\n3 3 5\n";
+
+const RING: &str = "FoamFile { format ascii; note \"a ; b\"; }\nnCells 3; // cells\n\
+    lowerAddr List<label> 2(0 1);\nupperAddr (1 2);\n/* equal\n items */ diag List<scalar> 3{4};\n\
+    upper 2(-1 -2);\nsource 3(1 2 3);\ninterfaces {\n\
+    left { type cyclic; neighbourPatch right; faceCells 1(0); bouCoeffs 1(0.5); }\n\
+    right { type cyclic; neighbourPatch left; faceCells 1(2); bouCoeffs 1(0.25); }\n}\n";
+
+fn read_market(text: impl AsRef<[u8]>) -> hotloop::Result<Matrix> {
+    market::read(text.as_ref(), Path::new("a.mtx"))
+}
+
+fn read_ldu(text: impl AsRef<[u8]>) -> hotloop::Result<System> {
+    ldu::read(text.as_ref(), Path::new("a.ldu"))
+}
+
+fn by_columns(text: &str) -> Vec<f64> {
+    read_market(text).unwrap().into_dense().unwrap().into_values()
+}
+
+fn assert_refused(error: Error, line: u64, cause: &str) {
+    let message = error.to_string();
+    assert_eq!(error.exit_status(), 2);
+    assert!(message.contains(&format!("line {line}:")) && message.contains(cause), "{message}");
+}
+
+#[test]
+fn untidy_files_give_the_clean_matrix() {
+    let clean = by_columns(SYMMETRIC);
+    assert_eq!(clean, [4.0, -1.5, 0.0, -1.5, 0.0, 2.0, 0.0, 2.0, 5.0]);
+    for untidy in [
+        SYMMETRIC.replace('\n', " \r\n\r\n"),
+        SYMMETRIC.replace(' ', "\t"),
+        SYMMETRIC.to_uppercase(),
+        SYMMETRIC.trim_end().to_owned(),
+        format!("\u{feff}{SYMMETRIC}"),
+        format!("Stiffness, run 7\n\n{SYMMETRIC}% done\n"),
+        SYMMETRIC.replace("-1.5", "-0.15D+01 % beam"),
+        SYMMETRIC.replace("2 1 ", "1 2 ").replace("3 2 ", "2 3 "),
+        SYMMETRIC.replace("2 1 ", "1 2 "),
+        SYMMETRIC.replace("3 3 4", "3 3 5").replace("2 1 -1.5", "2 1 -1\n2 1 -0.5"),
+        "%%MatrixMarket matrix array real symmetric\n3 3\n4\n-1.5\n0\n0\n2\n5\n".to_owned(),
+    ] {
+        assert_eq!(by_columns(&untidy), clean, "{untidy}");
+    }
+}
+
+#[test]
+fn skew_pattern_and_rectangular_files() {
+    let file = |rest| by_columns(&format!("%%MatrixMarket matrix {rest}"));
+    assert_eq!(file("coordinate integer skew-symmetric\n2 2 1\n2 1 3"), [0.0, 3.0, -3.0, 0.0]);
+    assert_eq!(file("array real skew-symmetric\n2 2\n3"), [0.0, 3.0, -3.0, 0.0]);
+    assert_eq!(file("coordinate pattern general\n1 3 2\n1 3\n1 1"), [1.0, 0.0, 1.0]);
+}
+
+#[test]
+fn bad_market_files_name_the_line_and_the_cause() {
+    for (from, to, line, cause) in [
+        ("%%MatrixMarket", "", 1, "banner"),
+        ("real", "complex", 1, "complex"),
+        ("symmetric", "lower", 1, "\"lower\""),
+        ("3 3 4", "3 3 1000000000000", 2, "limits"),
+        ("3 3 4", "2000000000 2000000000 4", 2, "empty"),
+        ("3 3 4", "3 4 4", 2, "symmetry"),
+        ("3 3 4", "3 3 2000000000", 6, "cut short"),
+        ("3 3 4", "3 3 3", 6, "more entries"),
+        ("2 1 ", "4 1 ", 4, "row 4"),
+        ("2 1 ", "2 0 ", 4, "column 0"),
+        ("-1.5", "NaN", 4, "not finite"),
+        ("-1.5", "-1,5", 4, "point"),
+        ("-1.5", "", 4, "row column value"),
+        ("3 2 2", "1 2 -1.5", 5, "general"),
+        ("symmetric", "skew-symmetric", 3, "diagonal"),
+    ] {
+        assert_refused(read_market(SYMMETRIC.replace(from, to)).unwrap_err(), line, cause);
+    }
+}
+
+#[test]
+fn an_ldu_file_with_cyclic_patches() {
+    let system = read_ldu(RING).unwrap();
+    assert_eq!(read_ldu(format!("\u{feff}{}", RING.replace('\n', "\r\n\r\n"))).unwrap(), system);
+    assert_eq!((system.rhs, system.x0), (Some(vec![1.0, 2.0, 3.0]), None));
+    assert_eq!(
+        system.matrix.into_dense().unwrap().values(),
+        [4.0, -1.0, -0.25, -1.0, 4.0, -2.0, -0.5, -2.0, 4.0]
+    );
+}
+
+#[test]
+fn bad_ldu_files_name_the_line_and_the_cause() {
+    for (from, to, line, cause) in [
+        ("(1 2)", "(1 3)", 4, "cell 3"),
+        ("2(-1 -2)", "1000000000000(-1 -2)", 7, "promises"),
+        ("3{4}", "1000000000000{4}", 6, "3 are needed"),
+        ("nCells 3", "nCells 1000000000000", 12, "does not fit"),
+        ("-2", "nan", 7, "not finite"),
+        ("source", "Lower", 8, "not a key"),
+        ("source", "diag", 8, "twice"),
+        ("neighbourPatch right", "neighbourPatch top", 10, "no partner"),
+        ("type cyclic", "type cyclicAMI", 10, "cyclicAMI"),
+    ] {
+        assert_refused(read_ldu(RING.replace(from, to)).unwrap_err(), line, cause);
+    }
+    for length in 0..RING.trim_end().len() {
+        assert!(read_ldu(&RING[..length]).is_err(), "cut at {length}");
+    }
+}
+
+#[test]
+fn mangled_files_never_panic() {
+    let rounds = std::env::var("HOTLOOP_FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap());
+    let pieces =
+        ["0", "9", "-", " ", "\n", "(", ")", "{", "}", ";", "%", "/", "\"", "D", "é", "4294967296", "1e308"];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut mangle = |text: &str| {
+        let mut bytes = text.as_bytes().to_vec();
+        for _ in 0..random.usize(1..4) {
+            let start = random.usize(..bytes.len());
+            let end = bytes.len().min(start + random.usize(..3));
+            bytes.splice(start..end, pieces[random.usize(..pieces.len())].bytes());
+        }
+        bytes
+    };
+    let array = "%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n";
+    for _ in 0..rounds {
+        let errors = [
+            read_market(mangle(SYMMETRIC)).err(),
+            read_market(mangle(array)).err(),
+            read_ldu(mangle(RING)).err(),
+        ];
+        assert!(errors.iter().flatten().all(|error| matches!(error, Error::File { .. })), "{errors:?}");
+    }
+}
+
+#[test]
+fn written_blocks_read_back_exactly() {
+    let folder = tempfile::tempdir().unwrap();
+    let block = Dense::new(3, 2, vec![0.1, -0.0, 5e-324, f64::MAX, 1.0 / 3.0, -7e22]).unwrap();
+    let bits = |block: &Dense| Vec::from_iter(block.values().iter().map(|value| value.to_bits()));
+    for path in ["x.mtx", "x.mtx.gz"].map(|name| folder.path().join(name)) {
+        write_block(&path, &block).unwrap();
+        assert_eq!(bits(&read_block(&path, 3).unwrap()), bits(&block));
+        assert_refused(read_block(&path, 4).unwrap_err(), 2, "needs 4");
+        assert_refused(read_vector(&path, 3).unwrap_err(), 2, "one vector");
+    }
+    let packed = folder.path().join("x.mtx.gz");
+    let bytes = fs::read(&packed).unwrap();
+    fs::write(&packed, &bytes[..bytes.len() - 3]).unwrap();
+    assert!(read_block(&packed, 3).unwrap_err().to_string().contains("cannot read on"));
+}

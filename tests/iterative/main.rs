@@ -1,0 +1,3 @@
+//! Matrix files, sparse products and the iterative solvers.
+
+mod files;
