@@ -4,6 +4,8 @@ pub mod bench;
 
 pub mod check;
 
+pub mod direct;
+
 pub mod error;
 
 pub mod formats;

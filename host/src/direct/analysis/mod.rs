@@ -1,0 +1,23 @@
+//! What is decided before factoring: the order of elimination, the fronts, matchings and scales.
+//!
+//! Every result is the same on each run and for any number of threads.
+
+mod coarsen;
+mod compress;
+mod dissect;
+mod front;
+mod graph;
+mod matching;
+mod minimum_degree;
+mod pairing;
+mod refine;
+mod scaling;
+mod separator;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub use matching::{Matching, match_rows};
+pub use pairing::{Pairing, match_symmetric};
+pub use scaling::equilibrate;
+pub use tree::{Tree, assembly_tree};

@@ -1,0 +1,40 @@
+//! Candidates for 2x2 pivots of a symmetric matrix, from the cycles of a matching (Duff and Pralet).
+
+use super::matching::{Matching, match_rows};
+use crate::Result;
+use crate::matrix::Csr;
+
+/// Pairs of rows, and a symmetric scale that makes the entry of each pair 1 in size and no entry larger.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Pairing {
+    /// Each row's partner, or the row itself.
+    pub partners: Vec<u32>,
+    pub scale: Vec<f64>,
+}
+
+/// Pairs the rows of a symmetric matrix, given with both triangles, along its largest entries.
+pub fn match_symmetric(matrix: &Csr) -> Result<Pairing> {
+    let Matching { column_of_row, row_scale, column_scale } = match_rows(matrix)?;
+    let scale: Vec<f64> = row_scale.iter().zip(&column_scale).map(|(r, c)| r.sqrt() * c.sqrt()).collect();
+    let diagonal = |i: usize| matrix.get(i, i).abs() * scale[i] * scale[i];
+    let mut partners: Vec<u32> = (0..matrix.rows() as u32).collect();
+    let mut is_seen = vec![false; matrix.rows()];
+    let mut cycle = Vec::new();
+    for start in 0..matrix.rows() {
+        cycle.clear();
+        let mut i = start;
+        while !std::mem::replace(&mut is_seen[i], true) {
+            cycle.push(i);
+            i = column_of_row[i] as usize;
+        }
+        if cycle.len() % 2 == 1 {
+            // One row of an odd cycle stays single: the one that makes the best pivot alone.
+            let best = (0..cycle.len()).max_by(|&a, &b| diagonal(cycle[a]).total_cmp(&diagonal(cycle[b])));
+            cycle.rotate_left(best.map_or(0, |k| k + 1));
+        }
+        for &[i, j] in cycle.as_chunks().0 {
+            (partners[i], partners[j]) = (j as u32, i as u32);
+        }
+    }
+    Ok(Pairing { partners, scale })
+}

@@ -1,0 +1,3 @@
+//! The sparse direct solver.
+
+pub mod analysis;
