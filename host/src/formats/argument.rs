@@ -7,9 +7,9 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::file::{self, Staged};
-use super::{ldu, market};
+use super::{calculix, harwell, ldu, market};
 use crate::Result;
-use crate::matrix::{Dense, Generator, System};
+use crate::matrix::{Dense, Generator, Matrix, System};
 
 /// Loads a MATRIX argument: a generator such as `poisson:160`, or a file, plain or gzipped.
 ///
@@ -21,6 +21,8 @@ pub fn load_system(argument: &Path) -> Result<System> {
     let reader = file::open(argument)?;
     match format_ending(argument).as_str() {
         "ldu" => ldu::read(reader, argument),
+        "sti" | "mas" => calculix::read(reader, argument).map(|a| Matrix::Sparse(a).into()),
+        ending if harwell::is_ending(ending) => harwell::read(reader, argument),
         _ => market::read(reader, argument).map(System::from),
     }
 }

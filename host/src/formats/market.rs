@@ -3,16 +3,13 @@
 use std::io::{self, BufRead, Write};
 use std::path::Path;
 
+use super::entries::{Entries, check_shape, index};
 use super::text::{Lines, quoted, real, whole};
 use crate::matrix::{Csr, Dense, Matrix};
 use crate::{Error, Result};
 
 /// The banner may follow a title, but not lie deeper than this.
 const LAST_BANNER_LINE: u64 = 50;
-
-/// Memory goes with the order as well as the entries, so the order may exceed what the entries can fill
-/// only by this much.
-const MOST_EMPTY_ROWS: usize = 1 << 23;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Symmetry {
@@ -126,9 +123,6 @@ fn read_sizes(lines: &Lines, header: Header) -> Result<Header, String> {
             Dense::LIMIT
         ));
     }
-    if rows.min(cols) == 0 {
-        return Err(format!("a {rows} x {cols} matrix holds nothing"));
-    }
     if header.symmetry != Symmetry::General && rows != cols {
         return Err(format!("a {rows} x {cols} matrix cannot have the symmetry that the banner states"));
     }
@@ -136,13 +130,9 @@ fn read_sizes(lines: &Lines, header: Header) -> Result<Header, String> {
         _ if !header.is_array => listed,
         Symmetry::General => rows * cols,
         Symmetry::Symmetric => rows * (rows + 1) / 2,
-        Symmetry::Skew => rows * (rows - 1) / 2,
+        Symmetry::Skew => rows * rows.saturating_sub(1) / 2,
     };
-    if rows.max(cols) > 2 * entries + MOST_EMPTY_ROWS {
-        return Err(format!(
-            "{entries} entries leave over {MOST_EMPTY_ROWS} of {rows} x {cols} rows or columns empty"
-        ));
-    }
+    check_shape(rows, cols, entries)?;
     Ok(Header { rows, cols, entries, ..header })
 }
 
@@ -207,50 +197,12 @@ fn read_array(lines: &mut Lines, header: &Header) -> Result<Dense> {
 }
 
 fn read_coordinates(lines: &mut Lines, header: &Header) -> Result<Csr> {
-    let index = |word: &[u8], name, size| match whole(word)? {
-        index if (1..=size).contains(&index) => Ok(index as u32 - 1),
-        index => Err(format!("{name} {index} lies outside 1 to {size}")),
-    };
-    let mut entries = Vec::new();
-    let mut first_lines = [None; 2];
+    let mut entries = Entries::new(header.symmetry.mirror());
     read_entries(lines, header, |[row, column, value], line| {
-        let (i, j) = (index(row, "row", header.rows)?, index(column, "column", header.cols)?);
-        let value = if header.has_values { real(value)? } else { 1.0 };
-        if i != j {
-            first_lines[usize::from(i < j)].get_or_insert(line);
-        } else if header.symmetry == Symmetry::Skew && value != 0.0 {
-            return Err("a skew-symmetric matrix has zeros on its diagonal".into());
-        }
-        entries.push((i, j, value));
-        Ok(())
+        let i = index(whole(row)?, "row", header.rows)?;
+        let j = index(whole(column)?, "column", header.cols)?;
+        entries.push(i, j, if header.has_values { real(value)? } else { 1.0 }, line)
     })?;
-
-    if let Some(mirror) = header.symmetry.mirror() {
-        if let [Some(lower), Some(upper)] = first_lines
-            && let Some((i, j)) = mirrored_pair(&entries)
-        {
-            let cause = format!(
-                "the banner promises one triangle, but a second starts here, and both ({i}, {j}) and ({j}, {i}) \
-                 are given; write \"general\" in the banner, or remove one triangle"
-            );
-            return Err(Error::at_line(lines.path(), lower.max(upper), cause));
-        }
-        for at in 0..entries.len() {
-            let (i, j, value) = entries[at];
-            entries.extend((i != j).then_some((j, i, mirror * value)));
-        }
-    }
-    let a = Csr::from_entries(header.rows, header.cols, entries)
-        .map_err(|cause| Error::in_file(lines.path(), cause))?;
-    if a.values().iter().any(|value| !value.is_finite()) {
-        return Err(Error::in_file(lines.path(), "repeated entries add up to more than a double can hold"));
-    }
-    Ok(a)
-}
-
-/// A position, counted from 1, that is given together with its mirror image. Summing the two might double it.
-fn mirrored_pair(entries: &[(u32, u32, f64)]) -> Option<(u32, u32)> {
-    let mut upper: Vec<_> = entries.iter().filter(|(i, j, _)| i < j).map(|&(i, j, _)| (i, j)).collect();
-    upper.sort_unstable();
-    entries.iter().find(|&&(i, j, _)| upper.binary_search(&(j, i)).is_ok()).map(|&(i, j, _)| (i + 1, j + 1))
+    let remedy = "write \"general\" in the banner, or remove one triangle";
+    entries.into_matrix(header.rows, header.cols, lines.path(), remedy)
 }

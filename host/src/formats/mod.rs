@@ -2,7 +2,13 @@
 
 mod argument;
 
+pub mod calculix;
+
+mod entries;
+
 pub mod file;
+
+pub mod harwell;
 
 pub mod ldu;
 

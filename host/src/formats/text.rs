@@ -47,6 +47,29 @@ impl<'a> Lines<'a> {
         self.line().split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
     }
 
+    /// Moves to the next line that is not blank, or returns `false` at the end.
+    pub fn advance_to_text(&mut self) -> Result<bool> {
+        while self.advance()? {
+            if !self.line().is_empty() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// For formats whose numbers end in an exponent: refuses a last line that stops short of one.
+    pub fn check_last_exponent(&self) -> Result<()> {
+        let digits = self.bytes.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+        match self.bytes[..self.bytes.len() - digits].last() {
+            Some(b'\n') => Ok(()),
+            Some(b'+' | b'-') if digits >= 2 => Ok(()),
+            _ => {
+                Err(self
+                    .error("the file seems cut short in a number; if it is whole, end it with a line break"))
+            }
+        }
+    }
+
     /// The current line's number, from 1.
     pub fn number(&self) -> u64 {
         self.number
