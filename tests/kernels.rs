@@ -41,4 +41,5 @@ macro_rules! suites {
 
 suites! {
     primitives,
+    stats,
 }

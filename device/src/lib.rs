@@ -27,6 +27,9 @@ pub mod warp;
 #[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
 pub mod probe;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "stats"))]
+pub mod stats;
+
 pub use kernel::{Arch, Kernel};
 pub use shared::{Shared, SharedMemory};
 pub use view::{In, Out, Plain};

@@ -124,7 +124,14 @@ macro_rules! access {
     };
 }
 
-impl<T: Plain> In<'_, T> {
+impl<'a, T: Plain> In<'a, T> {
+    /// For scalar code that the CPU backend shares. Not for [`In::empty`], and only inside a kernel.
+    #[inline(always)]
+    pub(crate) fn as_slice(self) -> &'a [T] {
+        // SAFETY: inside a kernel the elements can be read, and nothing writes them for `'a`.
+        unsafe { core::slice::from_raw_parts(self.start, self.len) }
+    }
+
     access!(get() -> T = load_constant);
     access!(
         /// Reads an element that will not be needed again, so that it leaves the caches first.

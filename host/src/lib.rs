@@ -6,6 +6,8 @@ pub mod check;
 
 pub mod direct;
 
+pub mod ensemble;
+
 pub mod error;
 
 pub mod formats;
@@ -15,6 +17,8 @@ pub mod gpu;
 pub mod matrix;
 
 pub mod report;
+
+pub mod stats;
 
 pub use error::{Error, Result};
 pub use gpu::{Backend, Gpu};

@@ -2,6 +2,8 @@
 
 mod ceilings;
 
+mod stats;
+
 use std::time::Instant;
 
 pub use ceilings::Ceilings;
@@ -12,7 +14,7 @@ use crate::{Backend, Result};
 pub type Workload = fn(&Backend) -> Result<Vec<KernelTime>>;
 
 /// Each workload's name and benchmark.
-pub const WORKLOADS: &[(&str, Workload)] = &[];
+pub const WORKLOADS: &[(&str, Workload)] = &[("stats", stats::workload)];
 
 const SAMPLES: usize = 7;
 

@@ -4,6 +4,8 @@
 
 mod primitives;
 
+mod stats;
+
 use serde::Serialize;
 
 use crate::{Backend, Result};
@@ -11,7 +13,7 @@ use crate::{Backend, Result};
 pub type Suite = fn(&Backend) -> Result<Vec<Check>>;
 
 /// Each workload's name and suite.
-pub const SUITES: &[(&str, Suite)] = &[("primitives", primitives::suite)];
+pub const SUITES: &[(&str, Suite)] = &[("primitives", primitives::suite), ("stats", stats::suite)];
 
 /// One comparison with a reference.
 #[derive(Clone, Debug, Serialize)]

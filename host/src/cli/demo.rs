@@ -17,10 +17,25 @@ macro_rules! sample {
     };
 }
 
-const SAMPLES: &[(&str, &[u8])] = &[sample!("README.md")];
+const SAMPLES: &[(&str, &[u8])] = &[
+    sample!("office/params.csv"),
+    sample!("office/run01/hourly.csv.gz"),
+    sample!("office/run02/hourly.csv.gz"),
+    sample!("office/run03/hourly.csv.gz"),
+    sample!("office/run04/hourly.csv.gz"),
+    sample!("office/run05/hourly.csv.gz"),
+    sample!("office/run06/hourly.csv.gz"),
+    sample!("office/run07/hourly.csv.gz"),
+    sample!("office/run08/hourly.csv.gz"),
+];
 
 /// Command lines. `examples/` stands for the folder that the samples are unpacked into.
-const STEPS: &[&str] = &["info"];
+const STEPS: &[&str] = &[
+    "info",
+    "stats examples/office/run01 examples/office/run02 examples/office/run03 examples/office/run04 \
+     examples/office/run05 examples/office/run06 examples/office/run07 examples/office/run08 \
+     --params examples/office/params.csv -o examples/summary",
+];
 
 /// Run every workload on small real samples, on the GPU if there is one
 #[derive(clap::Args)]

@@ -10,6 +10,10 @@ mod demo;
 
 mod info;
 
+mod merge;
+mod stats;
+mod summary;
+
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -36,6 +40,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Stats(stats::Arguments),
+    Merge(merge::Arguments),
+
     Bench(bench::Arguments),
 
     Check(check::Arguments),
@@ -49,6 +56,9 @@ impl Command {
     fn run(self, session: &Session) -> Result<Report> {
         let start = Instant::now();
         let mut report = match self {
+            Self::Stats(arguments) => arguments.run(session),
+            Self::Merge(arguments) => arguments.run(session),
+
             Self::Bench(arguments) => arguments.run(session),
 
             Self::Check(arguments) => arguments.run(session),

@@ -14,6 +14,8 @@ pub mod ldu;
 
 pub mod market;
 
+pub mod table;
+
 pub mod text;
 
 pub use argument::{load_system, read_block, read_vector, write_block};

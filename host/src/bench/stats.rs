@@ -1,0 +1,78 @@
+//! The Welford update, and parsing from memory.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use fastrand::Rng;
+use hotloop_device::stats::UpdateMoments;
+use hotloop_device::stats::fields::Dialect;
+use rayon::prelude::*;
+
+use super::seconds;
+use crate::formats::table::Layout;
+use crate::report::{Cost, KernelTime};
+use crate::stats::{Engine, Plan};
+use crate::{Backend, Error, Result};
+
+pub fn workload(backend: &Backend) -> Result<Vec<KernelTime>> {
+    let millions = if matches!(backend, Backend::Gpu(_)) { 64 } else { 4 };
+    let mut times = vec![welford(backend, millions, 0)?, welford(backend, millions, 4)?];
+    times.extend(parse(backend)?);
+    Ok(times)
+}
+
+fn welford(backend: &Backend, millions: usize, parameters: usize) -> Result<KernelTime> {
+    const RUNS: usize = 4;
+    let (cells, plan) = (millions << 20, Plan { parameters, ..Plan::default() });
+    let bytes = UpdateMoments::bytes(plan.planes());
+    let mut accumulator = Engine::new(backend).accumulator(cells, plan, RUNS)?;
+    let values: Vec<_> =
+        (0..cells + RUNS).into_par_iter().map(|cell| Rng::with_seed(cell as u64).f64()).collect();
+    (0..RUNS).try_for_each(|slot| accumulator.stage(slot, &values[slot..][..cells]))?;
+    let runs: Vec<_> = (0..RUNS).map(|slot| (slot, &values[slot..][..parameters])).collect();
+    let suffix = if parameters > 0 { format!(", {parameters} parameters") } else { String::new() };
+    Ok(KernelTime {
+        name: format!("welford, {millions}M cells{suffix}"),
+        seconds: seconds(backend, 1, || accumulator.fold(&runs))? / RUNS as f64,
+        cost: Cost {
+            bytes: (cells * bytes) as f64,
+            flops: (cells * (UpdateMoments::FLOPS + 2 * parameters)) as f64,
+        },
+    })
+}
+
+/// Full-precision text from memory to staged values: the whole by the host's clock, and on a GPU its parts.
+fn parse(backend: &Backend) -> Result<Vec<KernelTime>> {
+    let (rows, columns, slots) = (8760, 96, rayon::current_num_threads());
+    let mut layout = Layout::new(Vec::new(), vec![Vec::new(); columns]);
+    let (mut text, mut random, mut digits) = (Vec::new(), Rng::with_seed(1), zmij::Buffer::new());
+    for row in 0..rows {
+        layout.push_row(row.to_string().as_bytes()).map_err(Error::Input)?;
+        text.extend(layout.label(row));
+        for column in 0..columns {
+            text.push(b',');
+            text.extend(digits.format(random.f64() * 10_f64.powi(column as i32 % 7)).bytes());
+        }
+        text.push(b'\n');
+    }
+    let text: Arc<[u8]> = text.into();
+    let mut accumulator = Engine::new(backend).accumulator(rows * columns, Plan::default(), slots)?;
+    let dialect = Dialect { separator: b',', first_may_be_blank: true };
+    let open = |_| Some((dialect, Box::new(Cursor::new(text.clone())) as _));
+    let mut stage = || match accumulator.stage_texts(slots, layout.shape(), &open)?.contains(&false) {
+        true => Err(Error::Numerical("the fast parser declined plain text".into())),
+        false => Ok(()),
+    };
+    let cost = Cost { bytes: (slots * text.len()) as f64, flops: 0.0 };
+    let mut times = vec![KernelTime {
+        name: "text to values".into(),
+        seconds: seconds(&Backend::Cpu, 1, &mut stage)?,
+        cost,
+    }];
+    if let Backend::Gpu(gpu) = backend {
+        gpu.start_measuring();
+        stage()?;
+        times.extend(gpu.finish_measuring()?.into_iter().filter(|time| time.name == "parse"));
+    }
+    Ok(times)
+}

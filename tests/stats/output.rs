@@ -1,0 +1,101 @@
+//! What is written, and what happens when it cannot be.
+
+use std::fs;
+
+use hotloop::formats::table::{self, Compression, Layout};
+
+use crate::support::*;
+
+#[test]
+fn every_compression_reads_back_exactly_across_blocks() {
+    let scratch = Scratch::new();
+    let mut layout = Layout::new(b"t".into(), vec![b"a,\"b\"".into(); 10]);
+    (0..4000).for_each(|row| layout.push_row(format!(" {row}").as_bytes()).unwrap());
+    let value = |cell: usize| match cell {
+        ..20_000 => f64::from_bits(fastrand::Rng::with_seed(cell as u64).u64(..f64::INFINITY.to_bits())),
+        _ => [0.0, f64::NAN][cell % 2],
+    };
+    for compression in [Compression::Gzip, Compression::Zstd, Compression::None] {
+        let path = scratch.path(&format!("x.{}", compression.extension()));
+        table::write(&path, &layout, compression, false, &value).unwrap().commit().unwrap();
+        let rows = records(&path);
+        assert_eq!((rows.len(), &*rows[0][1], &*rows[4000][0]), (4001, "a,\"b\"", " 3999"));
+        for (cell, field) in rows[1..].iter().flat_map(|row| &row[1..]).enumerate() {
+            assert_eq!(field.parse().unwrap_or(f64::NAN).to_bits(), value(cell).to_bits());
+        }
+    }
+}
+
+#[test]
+fn blank_cells_stay_blank_and_the_divisor_is_reported() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", "t,x,y,z\n1,1,5\n1,2\n");
+    scratch.write("b.csv", "t,x,y,z\n1,3\n1,2\n");
+    assert_eq!(scratch.run("stats a.csv b.csv -o out --compress none --ddof 1")["variance_divisor"], "n - 1");
+    let text = |name| fs::read_to_string(scratch.path(name)).unwrap();
+    assert_eq!(text("out/count.csv"), "t,x,y,z\n1,2,1,0\n1,2,0,0\n");
+    assert_eq!(text("out/variance.csv"), "t,x,y,z\n1,2.0,,\n1,0.0,,\n");
+    assert_eq!(text("out/sum.csv"), "t,x,y,z\n1,4.0,5.0,\n1,4.0,,\n");
+}
+
+#[test]
+fn names_and_labels_stay_text() {
+    let scratch = Scratch::new();
+    for (run, value) in [("=a", 1), ("<b>", 2)] {
+        scratch.write(&format!("{run}/...csv"), "ignored");
+        scratch.write(
+            &format!("{run}/<i>.csv"),
+            format!("Date/Time,=1+1,<script>x</script>\n@cmd,{value},1\n-5,1,{value}\n<img>,1,1\n"),
+        );
+    }
+    scratch.write("p.csv", "run,../../<u>\n=a,1\n<b>,2\n");
+    scratch.run("stats =a <b> --params p.csv -o deep/out --html page.html");
+    let mean = records(&scratch.path("deep/out/%3Ci%3E/mean.csv.gz"));
+    assert_eq!([&mean[0][1], &mean[1][0], &mean[2][0]], ["'=1+1", "'@cmd", "-5"]);
+    assert_eq!(records(&scratch.path("deep/out/manifest.csv"))[1][0], "'=a");
+    assert_eq!(scratch.first("deep/out/%3Ci%3E/pearson.%2E.%2F..%2F%3Cu%3E.csv.gz").round(), 1.0);
+    assert_eq!(fs::read_dir(scratch.path("deep")).unwrap().count(), 1);
+    let page = fs::read_to_string(scratch.path("page.html")).unwrap();
+    assert!(
+        ["<script", "<img", "<u>", "<i>", "NaN", "http:", "https:"].iter().all(|text| !page.contains(text)),
+        "{page}"
+    );
+    assert!(page.contains("&lt;script&gt;") && page.contains("../../&lt;u&gt;</span><b>↑ 100%"));
+}
+
+#[test]
+fn a_result_never_replaces_an_input() {
+    let scratch = Scratch::new();
+    scratch.write("mean.csv", table(1));
+    scratch.write("manifest.csv", "run,p\nmean,1\n");
+    scratch.assert_refuses("stats mean.csv -o . --compress none", &["mean.csv", "would replace"]);
+    scratch.assert_refuses("stats mean.csv -o . --params manifest.csv", &["manifest.csv", "would replace"]);
+    scratch.assert_refuses("stats mean.csv -o out --html mean.csv", &["would replace"]);
+    assert_eq!(fs::read_to_string(scratch.path("mean.csv")).unwrap(), table(1));
+}
+
+/// A limit on the size of files stands in for a full disk.
+#[test]
+#[cfg(unix)]
+fn a_failed_write_exits_3_and_leaves_earlier_results() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", table(1));
+    scratch.run("stats a.csv -o out");
+    let snapshot = || {
+        let paths = fs::read_dir(scratch.path("out")).unwrap().map(|entry| entry.unwrap().path());
+        paths.map(|path| (fs::read(&path).unwrap(), path)).collect::<std::collections::BTreeSet<_>>()
+    };
+    let before = snapshot();
+    let output = std::process::Command::new("sh")
+        .args([
+            "-c",
+            "trap '' XFSZ; ulimit -f 16; exec \"$0\" stats \"$1\" -o \"$2\"",
+            env!("CARGO_BIN_EXE_hotloop"),
+        ])
+        .args([in_project("examples/office/run01/hourly.csv.gz"), scratch.path("out")])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(3));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write"));
+    assert_eq!(snapshot(), before);
+}
