@@ -42,4 +42,5 @@ macro_rules! suites {
 suites! {
     primitives,
     stats,
+    lu,
 }

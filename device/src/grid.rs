@@ -1,4 +1,4 @@
-//! Meetings of blocks, through a counter in global memory. Every thread of a block takes part.
+//! Meetings of blocks through global memory. Where there is a counter, every thread of a block takes part.
 
 use crate::intrinsics::thread::{block_idx_x, device_fence, grid_dim_x, spin, sync_threads, thread_idx_x};
 use crate::{Out, Shared, block};
@@ -39,4 +39,32 @@ pub fn arrives_last(counter: Out<u32>, blocks: usize, slot: Shared<u32>) -> bool
         u32::from(last)
     };
     block::broadcast(slot, arrive) == 1
+}
+
+/// A number that one block hands to others with no fence: each 8-byte half carries the letter's stamp.
+pub type Letter = [u64; 2];
+
+/// Posts `value` in `mail[i]`. No earlier letter there may have had this `stamp`, nor may it be zero.
+#[inline(always)]
+pub fn post(mail: Out<Letter>, i: usize, stamp: u32, value: f64) {
+    let (bits, stamp) = (value.to_bits(), u64::from(stamp));
+    mail.publish(i, [bits >> 32 << 32 | stamp, bits << 32 | stamp]);
+}
+
+/// Waits for the letters with this `stamp` at the given places, all at once. `None` gives zero.
+#[inline(always)]
+pub fn collect<const N: usize>(mail: Out<Letter>, places: [Option<usize>; N], stamp: u32) -> [f64; N] {
+    loop {
+        let mut letters = [[u64::from(stamp); 2]; N];
+        for k in 0..N {
+            if let Some(i) = places[k] {
+                letters[k] = mail.observe(i);
+            }
+        }
+        if letters.iter().fold(true, |all, half| all & (half[0] as u32 == stamp) & (half[1] as u32 == stamp))
+        {
+            return core::array::from_fn(|k| f64::from_bits(letters[k][0] >> 32 << 32 | letters[k][1] >> 32));
+        }
+        spin();
+    }
 }

@@ -3,6 +3,7 @@
 //! This crate is compiled twice: to PTX, one module for each folder that declares a kernel, and for the
 //! host, which shares its argument structs, its constants and its scalar arithmetic.
 #![no_std]
+#![allow(clippy::needless_range_loop, reason = "counted loops unroll where iterator adaptors may not")]
 #![cfg_attr(
     target_arch = "nvptx64",
     allow(internal_features, improper_ctypes, dead_code, unused_features),
@@ -20,9 +21,13 @@ pub mod block;
 pub mod emulator;
 pub mod grid;
 pub mod intrinsics;
+pub mod product;
 mod shared;
 mod view;
 pub mod warp;
+
+#[cfg(any(not(target_arch = "nvptx64"), module = "dense"))]
+pub mod dense;
 
 #[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
 pub mod probe;

@@ -75,13 +75,13 @@ impl<T: Plain> Shared<T> {
 }
 
 impl Shared<f64> {
-    /// Starts to fill elements `i` and `i + 1` with `count` (0, 1 or 2) values from `source[from..]`, then
-    /// zeros. Both places must be aligned to 16 bytes. See [`crate::intrinsics::pipeline`].
+    /// Starts to fill elements `i` and `i + 1` from `source[from..]` if `present`, else with zeros. Both
+    /// places must be aligned to 16 bytes. See [`crate::intrinsics::pipeline`].
     #[inline(always)]
     #[track_caller]
-    pub fn fetch_pair(self, i: usize, source: In<f64>, from: usize, count: u32) {
-        check(count == 0 || from + count as usize <= source.len(), "copy out of bounds");
+    pub fn fetch_pair(self, i: usize, source: In<f64>, from: usize, present: bool) {
+        check(!present || from + 2 <= source.len(), "copy out of bounds");
         // SAFETY: both ends are in bounds, as for global views.
-        unsafe { target::copy_async(self.at(i), source.address().wrapping_add(from).cast(), 8 * count) }
+        unsafe { target::copy_async(self.at(i), source.address().wrapping_add(from).cast(), present) }
     }
 }

@@ -1,5 +1,7 @@
 //! The hot loops of engineering simulation on the GPU, each checked against a CPU path.
 
+pub mod accuracy;
+
 pub mod bench;
 
 pub mod check;
@@ -7,6 +9,8 @@ pub mod check;
 pub mod direct;
 
 pub mod ensemble;
+
+pub mod dense;
 
 pub mod error;
 

@@ -31,6 +31,8 @@ const KERNEL_FLAGS: &[&str] = &[
     "--emit=asm,link",
     // Register tiles stay out of local memory only if their loops unroll.
     "-Cllvm-args=--unroll-threshold=4000",
+    // A call passes its arrays through local memory, and closures cannot be marked for inlining.
+    "-Cllvm-args=--inline-threshold=5000",
 ];
 
 /// One PTX file: a folder of kernels, for one compute capability.

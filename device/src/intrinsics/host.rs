@@ -75,6 +75,12 @@ pub fn spin() {
     current::spin()
 }
 
+/// Hides a value's origin from the compiler, which then recomputes what depends on it and does not keep
+/// it in registers from an earlier use.
+pub fn opaque(value: u32) -> u32 {
+    value
+}
+
 pub fn shuffle<T: Plain>(value: T, lane: usize) -> T {
     current::exchange(value, |of| of(lane))
 }
@@ -184,12 +190,11 @@ atomics! {
 }
 
 /// # Safety
-/// `bytes` (0, 8 or 16) must be readable at `from`.
-pub unsafe fn copy_async(to: u32, from: *const u64, bytes: u32) {
+/// `from` must be readable if `present`.
+pub unsafe fn copy_async(to: u32, from: *const [u64; 2], present: bool) {
     check(to.is_multiple_of(16) && from.addr().is_multiple_of(16), "misaligned asynchronous copy");
-    // SAFETY: the caller vouches for `bytes` bytes.
-    let half = |k: u32| if bytes > 8 * k { unsafe { from.add(k as usize).read() } } else { 0 };
-    current::queue_copy(to, [half(0), half(1)])
+    // SAFETY: the caller vouches for `from`.
+    current::queue_copy(to, if present { unsafe { from.read() } } else { [0; 2] })
 }
 
 /// Closes a group of this thread's asynchronous copies.

@@ -9,7 +9,7 @@ pub(crate) mod target;
 /// Where a thread is, and how it waits for others.
 pub mod thread {
     pub use super::target::{
-        arch, block_dim_x, block_idx_x, device_fence, grid_dim_x, spin, sync_threads, thread_idx_x,
+        arch, block_dim_x, block_idx_x, device_fence, grid_dim_x, opaque, spin, sync_threads, thread_idx_x,
     };
 
     /// This thread's number in the grid.

@@ -105,6 +105,13 @@ pub fn device_fence() {
 pub fn spin() {}
 
 #[inline(always)]
+pub fn opaque(mut value: u32) -> u32 {
+    // SAFETY: changes nothing.
+    unsafe { asm!("mov.b32 {0}, {0};", inout(reg32) value, options(nostack)) };
+    value
+}
+
+#[inline(always)]
 pub fn shuffle<T: Plain>(mut value: T, lane: usize) -> T {
     const { assert!(size_of::<T>() % 4 == 0) };
     let words = (&raw mut value).cast::<u32>();
@@ -269,15 +276,15 @@ atomics! {
 }
 
 /// # Safety
-/// Both addresses must be aligned to 16 bytes, `to` writable, and `bytes` (0, 8 or 16) readable at `from`.
+/// Both addresses must be aligned to 16 bytes, `to` writable, and `from` readable if `present`.
 #[inline(always)]
-pub unsafe fn copy_async(to: u32, from: *const u64, bytes: u32) {
+pub unsafe fn copy_async(to: u32, from: *const [u64; 2], present: bool) {
     // SAFETY: the caller vouches for both ends.
     unsafe {
         if cfg!(sm = "70") {
-            let half = |k: u32| if bytes > 8 * k { load(from.add(k as usize)) } else { 0 };
-            store_shared(to, [half(0), half(1)]);
+            store_shared(to, if present { load(from) } else { [0; 2] });
         } else {
+            let bytes: u32 = if present { 16 } else { 0 };
             asm!("cp.async.cg.shared.global [{}], [{}], 16, {};", in(reg32) to, in(reg64) from, in(reg32) bytes, options(nostack));
         }
     }

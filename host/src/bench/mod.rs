@@ -1,6 +1,7 @@
 //! Times each kernel on a standard problem: a large one on a GPU, a smaller one on the CPU.
 
 mod ceilings;
+mod dense;
 
 mod stats;
 
@@ -14,7 +15,7 @@ use crate::{Backend, Result};
 pub type Workload = fn(&Backend) -> Result<Vec<KernelTime>>;
 
 /// Each workload's name and benchmark.
-pub const WORKLOADS: &[(&str, Workload)] = &[("stats", stats::workload)];
+pub const WORKLOADS: &[(&str, Workload)] = &[("stats", stats::workload), ("lu", dense::kernels)];
 
 const SAMPLES: usize = 7;
 

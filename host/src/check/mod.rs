@@ -2,6 +2,7 @@
 //!
 //! `hotloop check` runs these suites on a GPU, and `cargo test` on the CPU backend and the emulator.
 
+mod dense;
 mod primitives;
 
 mod stats;
@@ -13,7 +14,8 @@ use crate::{Backend, Result};
 pub type Suite = fn(&Backend) -> Result<Vec<Check>>;
 
 /// Each workload's name and suite.
-pub const SUITES: &[(&str, Suite)] = &[("primitives", primitives::suite), ("stats", stats::suite)];
+pub const SUITES: &[(&str, Suite)] =
+    &[("primitives", primitives::suite), ("stats", stats::suite), ("lu", dense::suite)];
 
 /// One comparison with a reference.
 #[derive(Clone, Debug, Serialize)]

@@ -8,11 +8,15 @@ mod check;
 
 mod demo;
 
+mod factored;
+
 mod info;
 
 mod merge;
 mod stats;
 mod summary;
+
+mod lu;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -43,6 +47,8 @@ enum Command {
     Stats(stats::Arguments),
     Merge(merge::Arguments),
 
+    Lu(lu::Arguments),
+
     Bench(bench::Arguments),
 
     Check(check::Arguments),
@@ -58,6 +64,8 @@ impl Command {
         let mut report = match self {
             Self::Stats(arguments) => arguments.run(session),
             Self::Merge(arguments) => arguments.run(session),
+
+            Self::Lu(arguments) => arguments.run(session),
 
             Self::Bench(arguments) => arguments.run(session),
 

@@ -10,6 +10,7 @@ pub use csr::Csr;
 pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
+pub(crate) use norms::backward_error_of;
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
 
 use crate::{Error, Result};

@@ -6,48 +6,52 @@ use super::{Csr, Dense};
 
 /// What a residual needs of a matrix.
 pub trait LinearMap {
+    /// For each row `i`, folds `step(sum, column, value)` over its entries from left to right, starting from `start(i)`.
+    fn fold_rows<T: Copy + Send>(
+        &self,
+        start: impl Fn(usize) -> T + Sync,
+        step: impl Fn(T, usize, f64) -> T + Sync,
+    ) -> Vec<T>;
+
     /// `A x`, each row summed from left to right.
-    fn multiply(&self, x: &[f64]) -> Vec<f64>;
+    fn multiply(&self, x: &[f64]) -> Vec<f64> {
+        self.fold_rows(|_| 0.0, |sum, j, value| sum + value * x[j])
+    }
 
     /// The largest sum of magnitudes in a row.
-    fn norm_inf(&self) -> f64;
+    fn norm_inf(&self) -> f64 {
+        norm_inf(&self.fold_rows(|_| 0.0, |sum, _, value| sum + value.abs()))
+    }
 }
 
 impl LinearMap for Csr {
-    fn multiply(&self, x: &[f64]) -> Vec<f64> {
-        assert_eq!(x.len(), self.cols());
-        let row = |i| self.entries(i).fold(0.0, |sum, (j, value)| sum + value * x[j]);
+    fn fold_rows<T: Copy + Send>(
+        &self,
+        start: impl Fn(usize) -> T + Sync,
+        step: impl Fn(T, usize, f64) -> T + Sync,
+    ) -> Vec<T> {
+        let row = |i| self.entries(i).fold(start(i), |sum, (j, value)| step(sum, j, value));
         (0..self.rows()).into_par_iter().with_min_len(4096).map(row).collect()
-    }
-
-    fn norm_inf(&self) -> f64 {
-        let row = |i| self.row(i).1.iter().map(|value| value.abs()).sum();
-        (0..self.rows()).into_par_iter().with_min_len(4096).map(row).reduce(|| 0.0, larger)
     }
 }
 
 impl LinearMap for Dense {
-    fn multiply(&self, x: &[f64]) -> Vec<f64> {
-        assert_eq!(x.len(), self.cols());
-        row_sums(self, |j, value| value * x[j])
-    }
-
-    fn norm_inf(&self) -> f64 {
-        norm_inf(&row_sums(self, |_, value| value.abs()))
-    }
-}
-
-fn row_sums(a: &Dense, term: impl Fn(usize, f64) -> f64 + Sync) -> Vec<f64> {
-    const BAND: usize = 512;
-    let mut sums = vec![0.0; a.rows()];
-    sums.par_chunks_mut(BAND).enumerate().for_each(|(band, sums)| {
-        for j in 0..a.cols() {
-            for (sum, &value) in sums.iter_mut().zip(&a.column(j)[band * BAND..]) {
-                *sum += term(j, value);
+    fn fold_rows<T: Copy + Send>(
+        &self,
+        start: impl Fn(usize) -> T + Sync,
+        step: impl Fn(T, usize, f64) -> T + Sync,
+    ) -> Vec<T> {
+        const BAND: usize = 512;
+        let mut sums: Vec<T> = (0..self.rows()).map(start).collect();
+        sums.par_chunks_mut(BAND).enumerate().for_each(|(band, sums)| {
+            for j in 0..self.cols() {
+                for (sum, &value) in sums.iter_mut().zip(&self.column(j)[band * BAND..]) {
+                    *sum = step(*sum, j, value);
+                }
             }
-        }
-    });
-    sums
+        });
+        sums
+    }
 }
 
 /// Unlike `f64::max`, keeps a NaN.
@@ -79,7 +83,11 @@ pub fn residual(a: &impl LinearMap, x: &[f64], b: &[f64]) -> Vec<f64> {
 
 /// `|b - A x| / (|A| |x| + |b|)` in the infinity norm. It is infinite where `x` is not finite, never NaN.
 pub fn backward_error(a: &impl LinearMap, x: &[f64], b: &[f64]) -> f64 {
-    let (r, x) = (norm_inf(&residual(a, x, b)), norm_inf(x));
+    backward_error_of(norm_inf(&residual(a, x, b)), a.norm_inf(), norm_inf(x), norm_inf(b))
+}
+
+/// [`backward_error`], from the norms of the residual, `A`, `x` and `b`.
+pub(crate) fn backward_error_of(r: f64, a: f64, x: f64, b: f64) -> f64 {
     if !r.is_finite() || !x.is_finite() {
         return f64::INFINITY;
     }
@@ -88,7 +96,7 @@ pub fn backward_error(a: &impl LinearMap, x: &[f64], b: &[f64]) -> f64 {
     }
     // Dividing through keeps |A| |x| from overflowing, which would pass any residual.
     let scale = x.max(1.0);
-    (r / scale) / (a.norm_inf().min(f64::MAX) * (x / scale) + norm_inf(b) / scale)
+    (r / scale) / (a.min(f64::MAX) * (x / scale) + b / scale)
 }
 
 #[cfg(test)]

@@ -1,0 +1,85 @@
+//! Substitution with either triangle of the factors, or its transpose.
+
+use crate::grid::{Letter, collect, post};
+use crate::intrinsics::math::fma;
+use crate::intrinsics::thread::{block_idx_x, sync_threads};
+use crate::intrinsics::warp::{WARP_SIZE, lane_id, warp_id, warp_shuffle_idx};
+use crate::{In, Out, SharedMemory};
+
+const WARPS: usize = 8;
+
+/// Solves `T x = b` in place for each column of `vectors`, where `T` is the unit lower triangle of
+/// `matrix` or, with `upper`, its upper one; with `transposed`, the transpose of that.
+///
+/// A block owns 32 rows of one column, and waits for the blocks before it through `mail`, which is as long
+/// as `vectors` and holds no letter with this `stamp`. Its warps take the tiles of `T` in turn, and their
+/// sums are added in order. 8 bytes and 2 operations for each entry of `T` and each column.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Substitute<'a> {
+    pub matrix: In<'a, f64>,
+    pub vectors: Out<'a, f64>,
+    pub mail: Out<'a, Letter>,
+    pub order: u32,
+    pub upper: u32,
+    pub transposed: u32,
+    pub stamp: u32,
+}
+kernel!(substitute(Substitute<'_>), threads = WARPS * WARP_SIZE, shared = 8 * WARPS * WARP_SIZE);
+
+impl Substitute<'_> {
+    pub fn blocks(self) -> usize {
+        (self.order as usize).div_ceil(WARP_SIZE) * (self.vectors.len() / self.order as usize)
+    }
+
+    fn run(self) {
+        let sums = SharedMemory::of_block().take::<f64>(WARPS * WARP_SIZE);
+        let (order, lane) = (self.order as usize, lane_id());
+        let count = self.vectors.len() / order;
+        let (tile, column) = (block_idx_x() / count, block_idx_x() % count);
+        let (vector, mail) = (self.vectors.skip(column * order), self.mail.skip(column * order));
+
+        // Counted from the far end, an upper triangle is a lower one.
+        let place = |i: usize| if self.upper != self.transposed { order - 1 - i } else { i };
+        let (down, across) = if self.transposed != 0 { (order, 1) } else { (1, order) };
+        let row = tile * WARP_SIZE + lane;
+        let entry = |j: usize| self.matrix.get(place(row) * down + place(j) * across);
+        let left_of_diagonal = |tile: usize| {
+            let mut entries = [0.0; WARP_SIZE];
+            for (k, value) in entries.iter_mut().enumerate() {
+                if tile * WARP_SIZE + k < row && row < order {
+                    *value = entry(tile * WARP_SIZE + k);
+                }
+            }
+            entries
+        };
+
+        // Warp 0 keeps its registers for the diagonal tile, loaded before there is anything to wait for.
+        if warp_id() > 0 {
+            let mut sum = 0.0;
+            for earlier in (warp_id() - 1..tile).step_by(WARPS - 1) {
+                let entries = left_of_diagonal(earlier);
+                let [x] = collect(mail, [Some(earlier * WARP_SIZE + lane)], self.stamp);
+                for k in 0..WARP_SIZE {
+                    sum = fma(entries[k], warp_shuffle_idx(x, k), sum);
+                }
+            }
+            sums.set(warp_id() * WARP_SIZE + lane, sum);
+        }
+        let solves = warp_id() == 0;
+        let entries = if solves { left_of_diagonal(tile) } else { [0.0; WARP_SIZE] };
+        let mut x = if solves && row < order { vector.get(place(row)) } else { 0.0 };
+        let reciprocal = if solves && row < order && self.upper != 0 { 1.0 / entry(row) } else { 1.0 };
+        sync_threads();
+        if solves {
+            x -= (1..WARPS).map(|warp| sums.get(warp * WARP_SIZE + lane)).sum::<f64>();
+            for k in 0..WARP_SIZE {
+                x = fma(-entries[k], warp_shuffle_idx(x * reciprocal, k), x);
+            }
+            if row < order {
+                post(mail, row, self.stamp, x * reciprocal);
+                vector.set(place(row), x * reciprocal);
+            }
+        }
+    }
+}
