@@ -43,4 +43,5 @@ suites! {
     primitives,
     stats,
     lu,
+    solve,
 }

@@ -29,6 +29,9 @@ pub mod warp;
 #[cfg(any(not(target_arch = "nvptx64"), module = "dense"))]
 pub mod dense;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "direct"))]
+pub mod direct;
+
 #[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
 pub mod probe;
 

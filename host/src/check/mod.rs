@@ -3,6 +3,7 @@
 //! `hotloop check` runs these suites on a GPU, and `cargo test` on the CPU backend and the emulator.
 
 mod dense;
+mod direct;
 mod primitives;
 
 mod stats;
@@ -14,8 +15,12 @@ use crate::{Backend, Result};
 pub type Suite = fn(&Backend) -> Result<Vec<Check>>;
 
 /// Each workload's name and suite.
-pub const SUITES: &[(&str, Suite)] =
-    &[("primitives", primitives::suite), ("stats", stats::suite), ("lu", dense::suite)];
+pub const SUITES: &[(&str, Suite)] = &[
+    ("primitives", primitives::suite),
+    ("stats", stats::suite),
+    ("lu", dense::suite),
+    ("solve", direct::suite),
+];
 
 /// One comparison with a reference.
 #[derive(Clone, Debug, Serialize)]

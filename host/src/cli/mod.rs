@@ -18,6 +18,8 @@ mod summary;
 
 mod lu;
 
+mod solve;
+
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -49,6 +51,8 @@ enum Command {
 
     Lu(lu::Arguments),
 
+    Solve(solve::Arguments),
+
     Bench(bench::Arguments),
 
     Check(check::Arguments),
@@ -66,6 +70,8 @@ impl Command {
             Self::Merge(arguments) => arguments.run(session),
 
             Self::Lu(arguments) => arguments.run(session),
+
+            Self::Solve(arguments) => arguments.run(session),
 
             Self::Bench(arguments) => arguments.run(session),
 

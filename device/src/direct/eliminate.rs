@@ -1,0 +1,179 @@
+//! What follows a window: its columns below, the threshold test, and the Schur updates.
+
+use super::{Batch, Front, Kind, Outcome, Panels, WINDOW};
+use crate::Out;
+use crate::intrinsics::thread::thread_idx_x;
+use crate::intrinsics::warp::{lane_id, warp_max};
+use crate::product::{Product, Tiling, shared_bytes, threads};
+
+/// The deepest update within a panel, in windows. Deeper ones would leave too few tiles to share out.
+const DEEPEST: u32 = 16;
+
+/// The first column and the width of window `step`.
+#[inline(always)]
+fn window(front: Front, step: u32) -> (u32, u32) {
+    let start = step * WINDOW as u32;
+    (start, (front.pivots - start).min(WINDOW as u32))
+}
+
+/// Below window `step`: `L = A21 V`, and `U^T = A12^T T^T` (for LDLt, `L D = A21 T^T`), in place.
+///
+/// A block owns 64 rows. A column of `L` with an entry above `limit` in size fails the threshold test, and
+/// lowers the window's `passed` to its number. 128 operations an entry.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Divide<'a> {
+    pub batch: Batch<'a>,
+    pub panels: Panels<'a>,
+    pub outcomes: Out<'a, Outcome>,
+    pub limit: f64,
+    pub step: u32,
+}
+kernel!(divide(Divide<'_>), threads = threads(WINDOW), shared = shared_bytes(WINDOW), resident = 3);
+
+impl<'a> Divide<'a> {
+    pub fn blocks(front: Front, step: u32) -> u32 {
+        let (start, width) = window(front, step);
+        (front.height() - start - width).div_ceil(WINDOW as u32)
+    }
+
+    fn run(self) {
+        let (front, tile) = self.batch.task();
+        let ((start, width), (lower, upper)) = (window(front, self.step), self.panels.of(front));
+        let (below, stride) = (front.at(start + width, start), front.height() as usize);
+        let product = |from: Out<'a, f64>, by: Out<'a, f64>, to: Out<'a, f64>| Product {
+            a: from.skip(below).as_input(),
+            a_stride: stride,
+            b: by.skip(front.at(start, start)).as_input(),
+            b_stride: stride,
+            c: to.skip(below),
+            c_stride: stride,
+            rows: front.height() - start - width,
+            columns: width,
+            depth: width,
+        };
+        if self.batch.kind != Kind::Cholesky {
+            let from = if self.batch.kind == Kind::Lu { upper } else { lower };
+            product(from, lower, upper).assign_tile::<WINDOW, true>((tile, 0), |_, _| ());
+        }
+        let mut failed = u32::MAX;
+        product(lower, upper, lower).assign_tile::<WINDOW, true>((tile, 0), |column, value| {
+            if value.abs() > self.limit {
+                failed = failed.min(column);
+            }
+        });
+        let failed = !warp_max(!failed);
+        if failed != u32::MAX && lane_id() == 0 {
+            self.outcomes.skip((front.first_outcome + self.step) as usize).cast().atomic_min(0, failed);
+        }
+    }
+}
+
+/// Clears the columns of `L` whose pivots did not stand, so that the rest of the front goes on as if they
+/// were absent. Launched as [`Divide`] is; a thread owns a row.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Retract<'a> {
+    pub batch: Batch<'a>,
+    pub panels: Panels<'a>,
+    pub outcomes: Out<'a, Outcome>,
+    pub step: u32,
+}
+kernel!(retract(Retract<'_>), threads = WINDOW);
+
+impl Retract<'_> {
+    fn run(self) {
+        let (front, tile) = self.batch.task();
+        let (start, width) = window(front, self.step);
+        let Outcome { passed, taken, pairs, .. } =
+            self.outcomes.get((front.first_outcome + self.step) as usize);
+        let row = start + width + tile * WINDOW as u32 + thread_idx_x() as u32;
+        if row < front.height() {
+            for k in Outcome::accepted(passed, pairs)..taken {
+                self.panels.of(front).0.set(front.at(row, start + k), 0.0);
+            }
+        }
+    }
+}
+
+/// A Schur update within a front: the slots from `first + depth` on, in `columns` columns, lose the
+/// product of pivots `first..first + depth`.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub first: u32,
+    pub depth: u32,
+    pub columns: u32,
+}
+
+impl Span {
+    /// Stands for a step in asking for the update matrix's span.
+    pub const LAST: u32 = u32::MAX;
+
+    /// The update that follows window `step`. As in a recursive factorisation, each run of 2^k windows
+    /// updates the next run, so most of the work is in deep products.
+    #[inline(always)]
+    pub fn after(front: Front, step: u32) -> Self {
+        if step == Self::LAST {
+            return Self { first: 0, depth: front.pivots, columns: front.update_order() };
+        }
+        let run = 1 << ((step + 1) | DEEPEST).trailing_zeros();
+        let (done, depth) = ((step + 1) * WINDOW as u32, run * WINDOW as u32);
+        let rest = front.pivots.saturating_sub(done);
+        Self { first: done - depth, depth, columns: if run == DEEPEST { rest } else { rest.min(depth) } }
+    }
+}
+
+/// The update [`Span::after`] `step`, of the panels or of the update matrix. Only LU's update matrix is
+/// computed above the diagonal. A block owns a tile of `SIDE` x `SIDE`; `2 depth` operations an entry.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Update<'a, const SIDE: usize> {
+    pub batch: Batch<'a>,
+    pub panels: Panels<'a>,
+    pub step: u32,
+}
+kernel!(update_64(Update<'_, 64>), threads = threads(64), shared = shared_bytes(64), resident = 3);
+kernel!(update_128(Update<'_, 128>), threads = threads(128), shared = shared_bytes(128), resident = 1);
+
+impl<const SIDE: usize> Update<'_, SIDE> {
+    #[inline(always)]
+    fn tiling(front: Front, kind: Kind, step: u32) -> Tiling {
+        let span = Span::after(front, step);
+        let rows = front.height().saturating_sub(span.first + span.depth);
+        Tiling::new(rows, span.columns, SIDE, kind != Kind::Lu || step != Span::LAST)
+    }
+
+    pub fn blocks(front: Front, kind: Kind, step: u32) -> u32 {
+        Self::tiling(front, kind, step).count() * if kind == Kind::Lu && step != Span::LAST { 2 } else { 1 }
+    }
+
+    #[inline(always)]
+    fn run(self) {
+        let (front, index) = self.batch.task();
+        let (span, tiling) = (Span::after(front, self.step), Self::tiling(front, self.batch.kind, self.step));
+        let (lower, upper) = self.panels.of(front);
+        let (index, left, right) = if index < tiling.count() {
+            (index, lower, upper)
+        } else {
+            (index - tiling.count(), upper, lower)
+        };
+        let (done, stride) = (span.first + span.depth, front.height() as usize);
+        let (c, c_stride) = if self.step == Span::LAST {
+            (self.panels.updates.skip(front.update), front.update_order() as usize)
+        } else {
+            (left.skip(front.at(done, done)), stride)
+        };
+        let product = Product {
+            a: left.skip(front.at(done, span.first)).as_input(),
+            a_stride: stride,
+            b: right.skip(front.at(done, span.first)).as_input(),
+            b_stride: stride,
+            c,
+            c_stride,
+            rows: front.height() - done,
+            columns: span.columns,
+            depth: span.depth,
+        };
+        product.subtract_tile::<SIDE, true>(tiling.tile(index));
+    }
+}

@@ -1,0 +1,27 @@
+//! The multifrontal factorisation and solve, on a batch of independent fronts at a time.
+//!
+//! A front's rows and columns are *slots*: first the pivots, an even number, then the variables that it
+//! passes to its parent. It is stored as a `lower` panel (all slots x pivots), an `upper` panel of the same
+//! shape that holds `U` transposed, and a square `update` matrix. Symmetric kinds keep only lower halves;
+//! for Cholesky the two panels are one, and for LDLt `upper` is scratch that holds `L D`.
+//!
+//! Pivots are taken in windows of [`WINDOW`] slots and never leave their window, so no rows are exchanged.
+//! A window `S` yields `T` and `V` with `T S V = I` (for LDLt, `T S T^T = D`). Its place in `lower` then
+//! holds `T`, and in `upper` `V^T`, and its columns below are in the order that the pivots were taken.
+//!
+//! The reference for all of these is the CPU backend, and both are judged by recomputed backward errors.
+
+mod assemble;
+mod eliminate;
+mod front;
+mod substitute;
+mod window;
+
+pub use assemble::{AddEntries, Assemble};
+pub use eliminate::{Divide, Retract, Span, Update};
+pub use front::{Batch, Front, Kind, NO_VARIABLE, Panels, Side};
+pub use substitute::{Backward, Forward, Vectors};
+pub use window::{FactorWindow, Outcome, Pivot};
+
+/// The slots among which one block chooses pivots.
+pub const WINDOW: usize = 64;

@@ -1,0 +1,134 @@
+//! The multifrontal traversal, written once over an engine.
+
+use std::cmp::Reverse;
+
+use super::Kind;
+use super::engine::{Engine, Job};
+use super::front::Front;
+use super::problem::Problem;
+use super::schedule::Batch;
+use crate::matrix::{Csr, Dense, norm_inf};
+use crate::{Error, Result};
+
+/// How large an entry of `L` may be before its pivot is delayed.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Threshold {
+    Usual,
+    /// For a second try, when the usual factors prove too inexact.
+    Strict,
+}
+
+impl Threshold {
+    /// A delayed row meets pivots that it was not tested against, so a batch can fail again. The limit
+    /// gives way from the third attempt on, and leaves the rest to refinement.
+    fn limit(self, attempt: i32) -> f64 {
+        match self {
+            Self::Usual => 100.0 * 10f64.powi((attempt - 1).max(0)),
+            Self::Strict => 4.0,
+        }
+    }
+}
+
+/// The shape of a finished factorisation, whose numbers the engine holds.
+pub(super) struct Factors {
+    pub fronts: Vec<Front>,
+    /// Each batch, with the seconds that it took.
+    pub batches: Vec<(Batch, f64)>,
+    /// The negative eigenvalues of `D`.
+    pub negative: usize,
+}
+
+/// Factors the problem that `engine` has loaded. `None` if Cholesky meets a pivot that is not positive.
+pub(super) fn factor(
+    engine: &mut dyn Engine,
+    problem: &Problem,
+    matrix: &Csr,
+    threshold: Threshold,
+) -> Result<Option<Factors>> {
+    let mut fronts = Front::all_of(&problem.tree);
+    let mut pending = engine.begin();
+    pending.reverse();
+    let (mut done, mut negative) = (Vec::new(), 0);
+    while let Some(mut batch) = pending.pop() {
+        for &f in batch.fronts.iter().filter(|_| batch.level >= 0) {
+            let inherited =
+                fronts[f].children.iter().flat_map(|&child| fronts[child].delayed()).copied().collect();
+            fronts[f].open(inherited);
+        }
+        // The fronts that still have a window at any step then come first.
+        batch.fronts.sort_by_key(|&f| Reverse(fronts[f].pivots));
+
+        for attempt in 0.. {
+            let limit = if problem.kind == Kind::Cholesky { f64::INFINITY } else { threshold.limit(attempt) };
+            let outcomes = engine.eliminate(Job { problem, matrix, fronts: &fronts }, &batch, limit)?;
+            let (mut rest, mut failed) = (&outcomes[..], false);
+            for &f in &batch.fronts {
+                let own;
+                (own, rest) = rest.split_at(fronts[f].windows());
+                failed |= fronts[f].delay_failures(own);
+            }
+            if !failed {
+                let signs = outcomes
+                    .iter()
+                    .map(|outcome| (outcome.negative & !u64::MAX.unbounded_shl(outcome.passed)).count_ones());
+                negative += signs.sum::<u32>() as usize;
+                break;
+            }
+            if problem.kind == Kind::Cholesky {
+                return Ok(None);
+            }
+        }
+        engine.accept(Job { problem, matrix, fronts: &fronts }, &batch)?;
+
+        if batch.level <= 0 {
+            let job = Job { problem, matrix, fronts: &fronts };
+            let unfinished = batch.fronts.iter().filter(|&&f| !fronts[f].delayed().is_empty());
+            let tails = unfinished.map(|&root| tail_of(root, engine, job)).collect::<Result<Vec<_>>>()?;
+            if !tails.is_empty() {
+                pending.push(Batch {
+                    fronts: (fronts.len()..).take(tails.len()).collect(),
+                    level: batch.level - 1,
+                });
+                fronts.extend(tails);
+            }
+        }
+        done.push(batch);
+    }
+    Ok(Some(Factors { fronts, batches: done.into_iter().zip(engine.finish()?).collect(), negative }))
+}
+
+/// A new parent for a root that has delayed pivots. Its slots bring large entries into the same windows, the
+/// largest of all into the first, so it eliminates something unless all that is left is zero.
+fn tail_of(root: usize, engine: &dyn Engine, job: Job) -> Result<Front> {
+    let (front, is_lu) = (&job.fronts[root], job.problem.kind == Kind::Lu);
+    let (delayed, n) = (front.delayed(), front.delayed().len());
+    if front.own.is_empty() && front.eliminated() == 0 {
+        let (order, rank) = (job.matrix.rows(), job.matrix.rows() - n);
+        return Err(Error::Singular(format!("its rank is at most {rank} of {order}")));
+    }
+    let stored = engine.update_matrix(job, root)?;
+    let rest = Dense::from_fn(n, n, |i, j| if is_lu || i >= j { stored[(i, j)] } else { stored[(j, i)] });
+    let peaks: Vec<f64> = (0..n).map(|j| norm_inf(rest.column(j))).collect();
+    let mut columns: Vec<usize> = (0..n).collect();
+    columns.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
+
+    let (mut placed, mut slots) = (vec![false; n], Vec::new());
+    for j in columns {
+        if !is_lu && placed[j] {
+            continue;
+        }
+        let free = (0..n).filter(|&i| !placed[i]);
+        let i = free.max_by(|&a, &b| rest[(a, j)].abs().total_cmp(&rest[(b, j)].abs())).unwrap_or(j);
+        placed[i] = true;
+        if is_lu {
+            slots.push([delayed[i][0], delayed[j][1]]);
+        } else {
+            placed[j] = true;
+            slots.push(delayed[j]);
+            slots.extend((i != j).then_some(delayed[i]));
+        }
+    }
+    let mut tail = Front { children: vec![root], ..Front::default() };
+    tail.open(slots);
+    Ok(tail)
+}

@@ -1,0 +1,55 @@
+//! The dense and the sparse direct solvers, through the library and the command.
+
+mod command;
+mod properties;
+mod real;
+
+use hotloop::gpu::Arch;
+use hotloop::matrix::{Csr, Dense, LinearMap};
+use hotloop::{Backend, Gpu};
+
+fn emulator() -> Backend {
+    Backend::Gpu(Gpu::emulated(Arch::Sm90))
+}
+
+fn card() -> Backend {
+    Backend::Gpu(Gpu::open(0).unwrap())
+}
+
+fn times_ones(a: &Csr) -> Dense {
+    Dense::from_column(a.multiply(&vec![1.0; a.rows()]))
+}
+
+/// Runs each named function of a backend on the CPU, in the emulator, and on a GPU.
+macro_rules! on_every_backend {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn on_the_cpu() {
+                super::$test(&hotloop::Backend::Cpu)
+            }
+
+            #[test]
+            fn in_the_emulator() {
+                super::$test(&$crate::emulator())
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn on_a_gpu() {
+                super::$test(&$crate::card())
+            }
+        }
+    )*};
+}
+use on_every_backend;
+
+#[test]
+fn the_older_builds_pass_their_checks() {
+    for arch in [Arch::Sm70, Arch::Sm80] {
+        for (_, suite) in hotloop::check::SUITES.iter().filter(|(name, _)| ["lu", "solve"].contains(name)) {
+            let checks = suite(&Backend::Gpu(Gpu::emulated(arch))).unwrap();
+            assert!(checks.iter().all(|check| check.passed), "{arch:?}: {checks:#?}");
+        }
+    }
+}
