@@ -142,7 +142,7 @@ fn rank_deficient_matrices_are_refused(backend: &Backend) {
     }
 }
 
-fn shifted(side: usize, shift: impl Fn(&Csr, usize) -> f64) -> Csr {
+fn shifted(side: usize, shift: impl Fn(&Csr, usize) -> f64 + Sync) -> Csr {
     let a = Generator::Poisson(side).sparse().unwrap();
     let entry =
         |i: usize, (j, value): (usize, f64)| (j as u32, value - if i == j { shift(&a, i) } else { 0.0 });
