@@ -34,32 +34,38 @@ pub struct Planes {
 
 impl Planes {
     /// The number of values above a threshold.
+    #[inline(always)]
     pub fn exceedances(self, threshold: usize) -> usize {
         threshold + if self.higher_moments { M4 + 1 } else { MAX + 1 }
     }
 
     /// The sum of the value's deviation times a parameter's.
+    #[inline(always)]
     pub fn comoment(self, parameter: usize) -> usize {
         self.exceedances(self.thresholds as usize) + parameter
     }
 
     /// Over the runs A and B of all Saltelli groups: their number, and the sums of value - origin and of its square.
+    #[inline(always)]
     pub fn pooled(self) -> [usize; 3] {
         let first = self.comoment(self.parameters as usize);
         [first, first + 1, first + 2]
     }
 
     /// With d = AB - A for one parameter: the sums over groups of d, of (B - origin) d, and of d squared.
+    #[inline(always)]
     pub fn contrasts(self, parameter: usize) -> [usize; 3] {
         self.pooled().map(|plane| plane + 3 * (parameter + 1))
     }
 
     /// The planes in a cell.
+    #[inline(always)]
     pub fn count(self) -> usize {
         if self.sobol { self.contrasts(self.parameters as usize)[0] } else { self.pooled()[0] }
     }
 
     /// Where plane 0 of a cell is stored. Its other planes follow at intervals of [`TILE`].
+    #[inline(always)]
     pub fn start_of(self, cell: usize) -> usize {
         cell / TILE * TILE * self.count() + cell % TILE
     }

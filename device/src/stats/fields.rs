@@ -50,6 +50,7 @@ pub struct Shape<'a> {
 }
 
 impl Shape<'_> {
+    #[inline(always)]
     pub fn rows(&self) -> usize {
         self.label_bounds.len() - 1
     }
