@@ -105,24 +105,24 @@ pub fn update(cell: &mut (impl Cell + ?Sized), planes: Planes, value: f64, input
     if value.is_nan() {
         return;
     }
-    let is_first = earlier == 0.0;
-    if is_first {
-        cell.set(ORIGIN, value);
-    }
     let n = earlier + 1.0;
-    let offset = if is_first { 0.0 } else { value - origin };
-    let deviation = if is_first { 0.0 } else { offset - sum / earlier };
-    let step = deviation / n;
-    let new_deviation = step * earlier;
-    let square = deviation * new_deviation;
     cell.set(COUNT, n);
-    cell.set(SUM, sum + offset);
-    cell.set(M2, m2 + square);
-    cell.set(MIN, if is_first || value < min { value } else { min });
-    cell.set(MAX, if is_first || value > max { value } else { max });
+    // The value's deviation from the earlier mean, times the earlier count; and the step that the mean takes.
+    let (mut excess, mut step) = (0.0, 0.0);
+    if earlier == 0.0 {
+        [ORIGIN, MIN, MAX].into_iter().for_each(|plane| cell.set(plane, value));
+    } else {
+        let offset = value - origin;
+        excess = earlier * offset - sum;
+        step = excess / (earlier * n);
+        cell.set(SUM, sum + offset);
+        cell.set(M2, m2 + excess * step);
+        cell.set(MIN, if value < min { value } else { min });
+        cell.set(MAX, if value > max { value } else { max });
+    }
 
     if planes.higher_moments {
-        let m3 = cell.get(M3);
+        let (m3, square) = (cell.get(M3), excess * step);
         cell.add(M4, step * (step * (square * (n * n - 3.0 * n + 3.0) + 6.0 * m2) - 4.0 * m3));
         cell.set(M3, m3 + step * (square * (n - 2.0) - 3.0 * m2));
     }
@@ -133,7 +133,7 @@ pub fn update(cell: &mut (impl Cell + ?Sized), planes: Planes, value: f64, input
         }
     }
     for parameter in 0..planes.parameters as usize {
-        cell.add(planes.comoment(parameter), inputs(thresholds + parameter) * new_deviation);
+        cell.add(planes.comoment(parameter), inputs(thresholds + parameter) * (step * earlier));
     }
 }
 

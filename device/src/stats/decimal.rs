@@ -62,62 +62,41 @@ fn word(text: &[u8], at: usize) -> u64 {
     }
 }
 
-/// As many leading digits as 64 bits hold.
-#[derive(Default)]
-struct Digits {
-    value: u64,
-    dropped: i32,
-    dropped_nonzero: bool,
+/// Appends the digits that start at `at` to `value`, which may wrap, and returns where they end.
+#[inline(always)]
+fn append_digits(value: &mut u64, text: &[u8], mut at: usize) -> usize {
+    const EACH_BYTE: u64 = u64::MAX / 255;
+    static TENS: [u32; 8] = [1, 10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000];
+    let join = |singles: u64| {
+        let pairs = singles.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+        let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+        fours.wrapping_mul(10_000 << 32 | 1) >> 32
+    };
+    loop {
+        let digits = word(text, at) ^ (EACH_BYTE * b'0' as u64);
+        let above_nine = (digits.wrapping_add(EACH_BYTE * (127 - 9)) | digits) & (EACH_BYTE * 128);
+        if above_nine != 0 {
+            let count = above_nine.trailing_zeros() as usize / 8;
+            *value =
+                value.wrapping_mul(TENS[count].into()).wrapping_add(join(digits << 8 << (56 - 8 * count)));
+            return at + count;
+        }
+        *value = value.wrapping_mul(100_000_000).wrapping_add(join(digits));
+        at += 8;
+    }
 }
 
-impl Digits {
-    /// Appends the digits that start at `at`, eight at a time, and returns where they end.
-    #[inline(always)]
-    fn append(&mut self, text: &[u8], mut at: usize) -> usize {
-        const EACH_BYTE: u64 = u64::MAX / 255;
-        static TENS: [u32; 8] = [10, 100, 1_000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-        loop {
-            let digits = word(text, at) ^ (EACH_BYTE * b'0' as u64);
-            let above_nine = (digits.wrapping_add(EACH_BYTE * (127 - 9)) | digits) & (EACH_BYTE * 128);
-            let count = above_nine.trailing_zeros() as usize / 8;
-            if count == 0 {
-                return at;
-            }
-            let singles = digits << (64 - 8 * count);
-            let pairs = (singles.wrapping_mul(10) + (singles >> 8)) & 0x00ff_00ff_00ff_00ff;
-            let fours = (pairs.wrapping_mul(100) + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-            let group = (fours & 0xffff) * 10_000 + (fours >> 32);
-            if !self.push(TENS[(count - 1) % 8].into(), group) {
-                return self.append_singly(text, at);
-            }
-            at += count;
-            if count < 8 {
-                return at;
-            }
+/// As many leading digits of a long number as 64 bits hold, how many more it has, and whether those are all 0.
+#[inline(always)]
+fn leading_digits(number: &[u8]) -> (u64, i32, bool) {
+    let (mut value, mut dropped, mut is_exact) = (0_u64, 0, true);
+    for digit in number.iter().filter(|&&byte| byte != b'.').map(|byte| u64::from(byte - b'0')) {
+        match value.checked_mul(10).and_then(|tens| tens.checked_add(digit)) {
+            Some(longer) if dropped == 0 => value = longer,
+            _ => (dropped, is_exact) = (dropped + 1, is_exact && digit == 0),
         }
     }
-
-    #[inline(always)]
-    fn append_singly(&mut self, text: &[u8], mut at: usize) -> usize {
-        while let digit @ b'0'..=b'9' = byte(text, at) {
-            if !self.push(10, (digit - b'0').into()) {
-                self.dropped += 1;
-                self.dropped_nonzero |= digit != b'0';
-            }
-            at += 1;
-        }
-        at
-    }
-
-    #[inline(always)]
-    fn push(&mut self, scale: u64, group: u64) -> bool {
-        let longer = u128::from(self.value) * u128::from(scale) + u128::from(group);
-        let fits = longer >> 64 == 0 && self.dropped == 0;
-        if fits {
-            self.value = longer as u64;
-        }
-        fits
-    }
+    (value, dropped, is_exact)
 }
 
 /// The bits of the double nearest to `digits` times 10^`power`, ties to even.
@@ -162,17 +141,23 @@ fn round(digits: u64, power: i32, powers: &[u64]) -> Option<u64> {
 pub fn parse(text: &[u8], mut at: usize, powers: &[u64]) -> Option<(f64, usize)> {
     let is_negative = byte(text, at) == b'-';
     at += usize::from(is_negative);
-    let mut digits = Digits::default();
-    let start = at;
-    at = digits.append(text, at);
-    let mut power = 0;
+    let (start, mut digits, mut power) = (at, 0, 0);
+    at = append_digits(&mut digits, text, at);
     if at == start {
         return None;
     }
+    let mut count = if digits == 0 && at - start == 1 { 0 } else { at - start };
     if byte(text, at) == b'.' {
         let fraction = at + 1;
-        at = digits.append(text, fraction);
+        at = append_digits(&mut digits, text, fraction);
+        count += at - fraction;
         power -= (at - fraction) as i32;
+    }
+    let mut is_exact = true;
+    if count > u64::MAX.ilog10() as usize {
+        let dropped;
+        (digits, dropped, is_exact) = leading_digits(text.get(start..at)?);
+        power += dropped;
     }
     if byte(text, at) | 0x20 == b'e' {
         let sign = byte(text, at + 1);
@@ -189,9 +174,8 @@ pub fn parse(text: &[u8], mut at: usize, powers: &[u64]) -> Option<(f64, usize)>
         }
         power += if sign == b'-' { -exponent } else { exponent };
     }
-    power += digits.dropped;
-    let bits = round(digits.value, power, powers)?;
-    if digits.dropped_nonzero && round(digits.value.checked_add(1)?, power, powers)? != bits {
+    let bits = round(digits, power, powers)?;
+    if !is_exact && round(digits.checked_add(1)?, power, powers)? != bits {
         return None;
     }
     Some((f64::from_bits(bits | u64::from(is_negative) << 63), at))

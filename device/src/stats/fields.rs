@@ -108,11 +108,14 @@ pub fn parse_span(
                 return None;
             }
         }
-        at = skip_padding(text, at);
-        if !ends_field(at) {
-            return None;
+        if byte(text, at) != dialect.separator {
+            at = skip_padding(text, at);
         }
-        position = position.after(byte(text, at), dialect.separator);
+        position = match byte(text, at) {
+            end if end == dialect.separator => Position { field: position.field.checked_add(1)?, ..position },
+            b'\n' => Position { row: position.row.checked_add(1)?, field: 0 },
+            _ => return None,
+        };
         at += 1;
     }
     Some(position)

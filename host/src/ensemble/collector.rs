@@ -243,7 +243,9 @@ impl<'a> Collector<'a> {
         while self.intake.is_none()
             && let Some(sighting) = runs.next()
         {
-            match outline(sighting) {
+            let (tables, prepared) = rayon::join(|| outline(sighting), || self.engine.prepare_to_parse());
+            prepared?;
+            match tables {
                 Ok(tables) => {
                     let source = sighting.run.path.display().to_string();
                     self.intake = Some(Intake::new(

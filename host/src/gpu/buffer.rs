@@ -72,21 +72,26 @@ impl<T: Plain> Buffer<T> {
 }
 
 /// An array in page-locked host memory, which the card copies at the speed of the bus, in the background.
-pub struct Pinned<T>(Allocation<T>);
+pub struct Pinned<T> {
+    allocation: Arc<Allocation<T>>,
+    /// The elements that are this array's alone.
+    offset: usize,
+    len: usize,
+}
 
 impl<T: Plain> Deref for Pinned<T> {
     type Target = [T];
 
     fn deref(&self) -> &[T] {
         // SAFETY: the memory is this array's; the driver has mapped it, and any bits are a valid `T`.
-        unsafe { slice::from_raw_parts(self.0.start(), self.0.len) }
+        unsafe { slice::from_raw_parts(self.allocation.start().add(self.offset), self.len) }
     }
 }
 
 impl<T: Plain> DerefMut for Pinned<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`.
-        unsafe { slice::from_raw_parts_mut(self.0.start(), self.0.len) }
+        unsafe { slice::from_raw_parts_mut(self.allocation.start().add(self.offset), self.len) }
     }
 }
 
@@ -98,7 +103,15 @@ impl Gpu {
 
     /// A pinned array with arbitrary contents.
     pub fn pinned<T: Plain>(&self, len: usize) -> Result<Pinned<T>> {
-        Allocation::new(self, Memory::Pinned, len).map(Pinned)
+        Ok(self.pinned_parts(1, len)?.remove(0))
+    }
+
+    /// Several pinned arrays from one call to the driver, which is much quicker than one call each.
+    pub fn pinned_parts<T: Plain>(&self, parts: usize, len: usize) -> Result<Vec<Pinned<T>>> {
+        let allocation = Arc::new(Allocation::new(self, Memory::Pinned, len.saturating_mul(parts))?);
+        Ok((0..parts)
+            .map(|part| Pinned { allocation: allocation.clone(), offset: part * len, len })
+            .collect())
     }
 
     pub fn zeroed<T: Plain>(&self, len: usize) -> Result<Buffer<T>> {

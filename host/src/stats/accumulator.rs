@@ -29,6 +29,14 @@ impl Engine {
         Self { card_bytes, ..self }
     }
 
+    /// Does now what the first parsing of a text would wait for.
+    pub(crate) fn prepare_to_parse(&self) -> Result<()> {
+        match &self.backend {
+            Backend::Cpu => Ok(()),
+            Backend::Gpu(gpu) => self.parser.with(gpu, |_| Ok(())),
+        }
+    }
+
     /// An empty accumulator with room for `slots` staged runs, or for one of the plan's groups if that is more.
     pub fn accumulator(&self, cells: usize, plan: Plan, slots: usize) -> Result<Accumulator> {
         let tally = Tally::new(cells, plan)?;

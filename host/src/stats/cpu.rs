@@ -5,8 +5,8 @@ use hotloop_device::stats::fields::{Position, Shape, parse_span};
 use rayon::prelude::*;
 
 use super::Tally;
-use super::store::{Chunks, Open, POWERS, Store, Text, end_of};
-use crate::{Error, Result};
+use super::store::{Chunks, Open, POWERS, Store, Text, end_of, zeros};
+use crate::Result;
 
 /// Small enough to stay in a core's cache between reading and parsing.
 const CHUNK_BYTES: usize = 1 << 19;
@@ -19,18 +19,9 @@ pub(super) struct CpuStore {
     pub slots: Vec<Vec<f64>>,
 }
 
-fn zeros(len: usize) -> Result<Vec<f64>> {
-    bytemuck::try_zeroed_vec(len).map_err(|()| {
-        let gigabytes = len as f64 * 8e-9;
-        Error::Machine(format!(
-            "not enough memory for {gigabytes:.1} GB of statistics; split the table's columns"
-        ))
-    })
-}
-
 impl CpuStore {
     pub fn new(tally: &Tally, slots: usize) -> Result<Self> {
-        let slots = (0..slots).map(|_| zeros(tally.cells)).collect::<Result<_>>()?;
+        let slots = (0..slots).into_par_iter().map(|_| zeros(tally.cells)).collect::<Result<_>>()?;
         Ok(Self { cells: tally.cells, planes: tally.plan.planes(), words: zeros(tally.words())?, slots })
     }
 

@@ -10,13 +10,23 @@ use hotloop_device::stats::{UpdateMoments, UpdateSobol};
 use super::Tally;
 use super::cpu::CpuStore;
 use super::gpu_parser::{Parser, Target};
-use super::store::{Open, Store};
+use super::store::{Open, Store, zeros};
 use crate::gpu::Buffer;
 use crate::report::Cost;
 use crate::{Gpu, Result};
 
 /// Made on first use, and shared by the tables of an ensemble.
-pub(super) type SharedParser = Arc<Mutex<Option<Parser>>>;
+#[derive(Clone, Default)]
+pub(super) struct SharedParser(Arc<Mutex<Option<Parser>>>);
+
+impl SharedParser {
+    /// Lends the parser to `work`, and drops it if that fails.
+    pub fn with<T>(&self, gpu: &Gpu, work: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parser = shared.take().map_or_else(|| Parser::new(gpu), Ok)?;
+        work(&mut parser).inspect(|_| *shared = Some(parser))
+    }
+}
 
 pub(super) struct GpuStore {
     gpu: Gpu,
@@ -66,7 +76,9 @@ impl Store for GpuStore {
     }
 
     fn words(&self) -> Result<Vec<f64>> {
-        self.gpu.download(self.words.input())
+        let mut words = zeros(self.words.len())?;
+        self.gpu.read(&mut words, self.words.input())?;
+        Ok(words)
     }
 
     fn load(&mut self, slot: usize, values: &[f64]) -> Result<()> {
@@ -75,18 +87,14 @@ impl Store for GpuStore {
     }
 
     fn parse(&mut self, slots: usize, shape: Shape, open: Open) -> Result<Vec<bool>> {
-        let mut parser = self.parser.lock().unwrap_or_else(PoisonError::into_inner);
-        let parser = match &mut *parser {
-            Some(parser) => parser,
-            none => none.insert(Parser::new(&self.gpu)?),
-        };
         let (labels, label_bounds) = match &self.labels {
             Some(labels) => labels,
             None => {
                 self.labels.insert((self.gpu.upload(shape.labels)?, self.gpu.upload(shape.label_bounds)?))
             }
         };
-        parser.parse(Target { shape, labels, label_bounds, values: &mut self.slots, slots }, open)
+        let target = Target { shape, labels, label_bounds, values: &mut self.slots, slots };
+        self.parser.with(&self.gpu, |parser| parser.parse(target, open))
     }
 
     fn update(&mut self, runs: &[(usize, Vec<f64>)]) -> Result<()> {

@@ -1,46 +1,36 @@
 //! Text to numbers on the card, with reading, uploading and parsing overlapped.
 //!
-//! Each host thread reads one text at a time into its two pinned buffers in turn. All chunks go up one stream and
-//! are parsed on another, so a thread waits only for the buffer that it wants to fill again.
+//! Reader threads fill pinned buffers, each thread from one text at a time. The calling thread alone talks to the
+//! driver, whose calls do not scale across threads: it uploads chunks on one stream and parses them on another.
 
+use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::sync::{Mutex, PoisonError};
+use std::thread;
 
 use hotloop_device::Kernel;
 use hotloop_device::stats::fields::{Dialect, Position, Shape};
 use hotloop_device::stats::{Locate, Parse, Progress, SPAN};
-use rayon::prelude::*;
 
 use super::store::{Chunks, Open, POWERS, end_of};
 use crate::gpu::{Buffer, Event, Pinned};
 use crate::report::Cost;
 use crate::{Gpu, Result};
 
-/// Large enough to hide the cost of queueing a chunk; pinning more memory takes longer than it saves.
-const CHUNK_BYTES: usize = 2 << 20;
+/// Its upload takes longer than queueing it does. Pinning more memory costs more time than it saves.
+const CHUNK_BYTES: usize = 4 << 20;
+/// Enough to fill the bus.
+const MAX_READERS: usize = 16;
+/// The chunks that can be on their way while every reader fills another.
+const MAX_IN_FLIGHT: usize = 4;
 
-/// A chunk's room on both sides of the bus.
-struct Berth {
+/// A chunk of the text for a slot, in the first `length` bytes of its buffer. There may be none.
+struct Chunk {
     pinned: Pinned<u8>,
-    text: Buffer<u8>,
-    /// Passes once the last chunk here has been parsed.
-    parsed: Option<Event>,
-}
-
-/// What the threads take turns with.
-struct Queue {
-    gpu: Gpu,
-    uploads: Gpu,
-    powers: Buffer<u64>,
-    within_block: Buffer<Position>,
-    blocks: Buffer<Position>,
-    progress: Buffer<Progress>,
-}
-
-pub(super) struct Parser {
-    queue: Queue,
-    /// For each thread; made on first use.
-    berths: Vec<[Option<Berth>; 2]>,
+    length: usize,
+    dialect: Dialect,
+    slot: usize,
 }
 
 /// Where the numbers go.
@@ -60,109 +50,157 @@ impl Target<'_> {
     }
 }
 
-impl Queue {
-    /// Queues the upload and parsing of the berth's first `length` bytes, as the next chunk of a slot's text.
-    fn push(
-        &mut self,
-        berth: &mut Berth,
-        length: usize,
-        dialect: Dialect,
-        slot: usize,
-        to: &mut Target,
-    ) -> Result<()> {
-        let gpu = &self.gpu;
-        self.uploads.queue_write(berth.text.output().slice(0..length), &berth.pinned, 0)?;
-        gpu.after(&self.uploads.event()?)?;
+pub(super) struct Parser {
+    gpu: Gpu,
+    uploads: Gpu,
+    readers: usize,
+    pinned: Vec<Pinned<u8>>,
+    /// A place for each chunk in flight, used in turn.
+    texts: Buffer<u8>,
+    powers: Buffer<u64>,
+    within_block: Buffer<Position>,
+    blocks: Buffer<Position>,
+    progress: Buffer<Progress>,
+}
 
-        let (text, spans, cells) = (berth.text.input().slice(0..length), length.div_ceil(SPAN), to.cells());
-        let progress = self.progress.output().slice(slot..slot + 1).cast();
-        gpu.measure("parse", Cost { bytes: 2.0 * length as f64, flops: 0.0 }, || {
-            let (within_block, blocks) = (self.within_block.output(), self.blocks.output());
-            let separator = dialect.separator;
-            gpu.launch_for(
-                spans,
-                Locate { text, progress: progress.as_input(), within_block, blocks, separator },
-            )?;
-            let parse = Parse {
-                text,
-                within_block: within_block.as_input(),
-                blocks: blocks.as_input(),
-                labels: to.labels.input(),
-                label_bounds: to.label_bounds.input(),
-                powers: self.powers.input(),
-                values: to.values.output().slice(slot * cells..(slot + 1) * cells),
-                progress,
-                columns: to.shape.columns,
-                dialect,
-            };
-            gpu.launch_for(spans, parse)
-        })?;
-        berth.parsed = Some(gpu.event()?);
-        Ok(())
+/// The ends of the channels that a reader holds.
+struct Reader<'a> {
+    empty: &'a Mutex<Receiver<Pinned<u8>>>,
+    filled: Sender<Chunk>,
+}
+
+impl Reader<'_> {
+    /// Sends the slot's text. `None` if there is none, it is declined, or the parser has stopped.
+    fn send(&self, slot: usize, open: Open) -> Option<()> {
+        let text = open(slot)?;
+        let (dialect, mut chunks) = (text.0, Chunks::new(text));
+        loop {
+            let mut pinned = self.empty.lock().unwrap_or_else(PoisonError::into_inner).recv().ok()?;
+            let length = chunks.next(&mut pinned);
+            self.filled.send(Chunk { pinned, length: length.unwrap_or(0), dialect, slot }).ok()?;
+            if length? == 0 {
+                return Some(());
+            }
+        }
     }
 }
 
 impl Parser {
+    /// Also loads the kernels.
     pub fn new(gpu: &Gpu) -> Result<Self> {
         let blocks = CHUNK_BYTES.div_ceil(SPAN * Locate::THREADS);
-        let queue = Queue {
+        let readers = rayon::current_num_threads().min(MAX_READERS);
+        gpu.resident_blocks::<Parse>()?;
+        Ok(Self {
             gpu: gpu.clone(),
             uploads: gpu.fork(false)?,
+            readers,
+            pinned: gpu.pinned_parts(readers + MAX_IN_FLIGHT.min(readers), CHUNK_BYTES)?,
+            texts: gpu.allocate(MAX_IN_FLIGHT * CHUNK_BYTES)?,
             powers: gpu.upload(POWERS)?,
             within_block: gpu.allocate(blocks * Locate::THREADS)?,
             blocks: gpu.allocate(blocks + 1)?,
             progress: gpu.allocate(0)?,
-        };
-        Ok(Self { queue, berths: (0..rayon::current_num_threads()).map(|_| [None, None]).collect() })
+        })
     }
 
-    /// Parses a text into each of the target's slots, and says which were not declined.
-    pub fn parse(&mut self, target: Target, open: Open) -> Result<Vec<bool>> {
-        let (gpu, slots, end) = (self.queue.gpu.clone(), target.slots, end_of(target.shape));
-        if self.queue.progress.len() < slots {
-            self.queue.progress = gpu.allocate(slots)?;
+    /// Parses a text into each of the target's slots, and says which were not declined. After an error the parser
+    /// may have lost buffers, and must not be used again.
+    pub fn parse(&mut self, mut target: Target, open: Open) -> Result<Vec<bool>> {
+        let (slots, cells) = (target.slots, target.cells());
+        if self.progress.len() < slots {
+            self.progress = self.gpu.allocate(slots)?;
         }
-        gpu.fill_bytes(self.queue.progress.output(), 0)?;
-        let cells = target.cells();
+        self.gpu.fill_bytes(self.progress.output(), 0)?;
         // All ones is NaN.
-        gpu.fill_bytes(target.values.output().slice(0..slots * cells), u8::MAX)?;
+        self.gpu.fill_bytes(target.values.output().slice(0..slots * cells), u8::MAX)?;
 
-        let shared = Mutex::new((&mut self.queue, target));
-        let send = |slot: usize, berths: &mut [Option<Berth>; 2]| -> Result<bool> {
-            let Some(text) = open(slot) else { return Ok(false) };
-            let (dialect, mut chunks) = (text.0, Chunks::new(text));
-            loop {
-                berths.swap(0, 1);
-                let berth = match &mut berths[0] {
-                    Some(berth) => berth,
-                    none => none.insert(Berth {
-                        pinned: gpu.pinned(CHUNK_BYTES)?,
-                        text: gpu.allocate(CHUNK_BYTES)?,
-                        parsed: None,
-                    }),
-                };
-                berth.parsed.take().map_or(Ok(()), |parsed| parsed.wait())?;
-                let length = match chunks.next(&mut berth.pinned) {
-                    Some(length @ 1..) => length,
-                    ended => return Ok(ended.is_some()),
-                };
-                let (queue, target) = &mut *shared.lock().unwrap_or_else(PoisonError::into_inner);
-                queue.push(berth, length, dialect, slot, target)?;
+        let ((recycle, empty), (filled, arrivals)) = (mpsc::channel(), mpsc::channel());
+        self.pinned.drain(..).for_each(|pinned| drop(recycle.send(pinned)));
+        let (empty, next) = (Mutex::new(empty), AtomicUsize::new(0));
+        let unread = thread::scope(|scope| {
+            let spawn = |filled| {
+                let reader = Reader { empty: &empty, filled };
+                let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+                let claims = claims.take_while(move |&slot| slot < slots);
+                scope.spawn(move || {
+                    claims.filter(|&slot| reader.send(slot, open).is_none()).collect::<Vec<_>>()
+                })
+            };
+            let readers: Vec<_> = std::iter::repeat_n(filled, self.readers.min(slots)).map(spawn).collect();
+            self.dispatch(arrivals, recycle, &mut target)?;
+            Result::<Vec<_>>::Ok(
+                readers.into_iter().flat_map(|reader| reader.join().expect("readers do not panic")).collect(),
+            )
+        })?;
+        self.pinned.extend(empty.into_inner().unwrap_or_else(PoisonError::into_inner));
+
+        let (progress, whole) =
+            (self.gpu.download(self.progress.input())?, [end_of(target.shape), Position::default()]);
+        Ok((0..slots).map(|slot| progress[slot] == whole && !unread.contains(&slot)).collect())
+    }
+
+    /// Queues each chunk as it arrives and recycles its buffer once it is parsed, until the readers have finished.
+    fn dispatch(
+        &mut self,
+        arrivals: Receiver<Chunk>,
+        recycle: Sender<Pinned<u8>>,
+        target: &mut Target,
+    ) -> Result<()> {
+        let mut in_flight = VecDeque::<(Event, Pinned<u8>)>::new();
+        let mut places = (0..MAX_IN_FLIGHT).cycle();
+        loop {
+            let arrival = match in_flight.len() {
+                0 => arrivals.recv().map_err(TryRecvError::from),
+                MAX_IN_FLIGHT => Err(TryRecvError::Empty),
+                _ => arrivals.try_recv(),
+            };
+            match arrival {
+                Ok(Chunk { pinned, length: 0, .. }) => drop(recycle.send(pinned)),
+                Ok(chunk) => {
+                    self.queue(&chunk, places.next().unwrap_or(0), target)?;
+                    in_flight.push_back((self.gpu.event()?, chunk.pinned));
+                }
+                Err(_) => {
+                    let Some((parsed, pinned)) = in_flight.pop_front() else { return Ok(()) };
+                    parsed.wait()?;
+                    drop(recycle.send(pinned));
+                }
             }
+        }
+    }
+
+    fn queue(&mut self, chunk: &Chunk, place: usize, target: &mut Target) -> Result<()> {
+        let (gpu, &Chunk { length, dialect, slot, .. }) = (&self.gpu, chunk);
+        let text = self.texts.output().skip(place * CHUNK_BYTES).slice(0..length);
+        self.uploads.queue_write(text, &chunk.pinned, 0)?;
+        gpu.after(&self.uploads.event()?)?;
+
+        let (text, spans, cells) = (text.as_input(), length.div_ceil(SPAN), target.cells());
+        let progress = self.progress.output().slice(slot..slot + 1).cast();
+        let (within_block, blocks) = (self.within_block.output(), self.blocks.output());
+        let locate = Locate {
+            text,
+            progress: progress.as_input(),
+            within_block,
+            blocks,
+            separator: dialect.separator,
         };
-        let next = AtomicUsize::new(0);
-        let unread = self.berths.par_iter_mut().take(slots).with_max_len(1).map(|berths| {
-            let mut unread = Vec::new();
-            while let Some(slot) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&slot| slot < slots) {
-                unread.extend((!send(slot, berths)?).then_some(slot));
-            }
-            Ok(unread)
-        });
-        let unread = unread.collect::<Result<Vec<_>>>()?.concat();
-
-        let progress = gpu.download(self.queue.progress.input())?;
-        Ok((0..slots)
-            .map(|slot| progress[slot] == [end, Position::default()] && !unread.contains(&slot))
-            .collect())
+        let parse = Parse {
+            text,
+            within_block: within_block.as_input(),
+            blocks: blocks.as_input(),
+            labels: target.labels.input(),
+            label_bounds: target.label_bounds.input(),
+            powers: self.powers.input(),
+            values: target.values.output().slice(slot * cells..(slot + 1) * cells),
+            progress,
+            columns: target.shape.columns,
+            dialect,
+        };
+        let cost = Cost { bytes: 2.0 * length as f64, flops: 0.0 };
+        gpu.measure("parse", cost, || {
+            gpu.launch_for(spans, locate).and_then(|()| gpu.launch_for(spans, parse))
+        })
     }
 }
