@@ -42,6 +42,8 @@ macro_rules! suites {
 suites! {
     primitives,
     stats,
+    spmv,
+    pcg,
     lu,
     solve,
 }

@@ -38,6 +38,9 @@ pub mod probe;
 #[cfg(any(not(target_arch = "nvptx64"), module = "stats"))]
 pub mod stats;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "sparse"))]
+pub mod sparse;
+
 pub use kernel::{Arch, Kernel};
 pub use shared::{Shared, SharedMemory};
 pub use view::{In, Out, Plain};

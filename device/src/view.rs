@@ -137,6 +137,10 @@ impl<'a, T: Plain> In<'a, T> {
         /// Reads an element that will not be needed again, so that it leaves the caches first.
         stream() -> T = load_streaming
     );
+    access!(
+        /// Reads an element that this block may have written, through another view, before a barrier.
+        reload() -> T = load
+    );
 }
 
 impl<'a, T: Plain> Out<'a, T> {

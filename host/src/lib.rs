@@ -18,6 +18,8 @@ pub mod formats;
 
 pub mod gpu;
 
+pub mod iterative;
+
 pub mod matrix;
 
 pub mod report;

@@ -4,8 +4,10 @@ use std::fs;
 use std::path::Path;
 
 use hotloop::Error;
-use hotloop::formats::{ldu, market, read_block, read_vector, write_block};
+use hotloop::formats::{ldu, load_system, market, read_block, read_vector, write_block};
 use hotloop::matrix::{Dense, Matrix, System};
+
+use crate::data;
 
 const SYMMETRIC: &str =
     "%%MatrixMarket matrix coordinate real symmetric\n3 3 4\n1 1 4\n2 1 -1.5\n3 2 2\n3 3 5\n";
@@ -158,4 +160,34 @@ fn written_blocks_read_back_exactly() {
     let bytes = fs::read(&packed).unwrap();
     fs::write(&packed, &bytes[..bytes.len() - 3]).unwrap();
     assert!(read_block(&packed, 3).unwrap_err().to_string().contains("cannot read on"));
+}
+
+#[test]
+#[cfg_attr(not(has_data), ignore = "set HOTLOOP_DATA")]
+fn real_ldu_files_equal_their_market_forms() {
+    for (name, rank) in
+        [("cavity_p", ""), ("channelCyclic_p", ""), ("pitzDaily_Ux", ""), ("damBreak2d_np2_p_rgh", ".rank1")]
+    {
+        let file = |ending: &str| data(&format!("openfoam/{name}{ending}.gz"));
+        let system = load_system(&file(&format!("{rank}.ldu"))).unwrap();
+        let vector = |ending| read_vector(&file(ending), system.matrix.shape().0).ok();
+        assert!(system.matrix == load_system(&file(".mtx")).unwrap().matrix, "{name}");
+        assert!(system.rhs == vector("_b.mtx") && system.x0 == vector("_x0.mtx"), "{name}");
+    }
+}
+
+#[test]
+#[cfg_attr(not(has_data), ignore = "set HOTLOOP_DATA")]
+fn public_matrices_have_their_published_counts() {
+    for (name, order, nnz) in [
+        ("494_bus_upper", 494, 1666),
+        ("bcsstk02_array", 66, 4356),
+        ("plskz362_mm", 362, 1760),
+        ("dwt_878", 878, 7448),
+        ("Ragusa16", 24, 81),
+        ("adder_dcop_05", 1813, 11097),
+    ] {
+        let a = load_system(&data(&format!("matrices/{name}.mtx.gz"))).unwrap().matrix.into_sparse().unwrap();
+        assert_eq!((a.rows(), a.values().iter().filter(|&&value| value != 0.0).count()), (order, nnz));
+    }
 }

@@ -3,6 +3,8 @@
 mod ceilings;
 mod dense;
 
+mod sparse;
+
 mod stats;
 
 use std::time::Instant;
@@ -15,7 +17,12 @@ use crate::{Backend, Result};
 pub type Workload = fn(&Backend) -> Result<Vec<KernelTime>>;
 
 /// Each workload's name and benchmark.
-pub const WORKLOADS: &[(&str, Workload)] = &[("stats", stats::workload), ("lu", dense::kernels)];
+pub const WORKLOADS: &[(&str, Workload)] = &[
+    ("stats", stats::workload),
+    ("spmv", sparse::products),
+    ("pcg", sparse::solvers),
+    ("lu", dense::kernels),
+];
 
 const SAMPLES: usize = 7;
 

@@ -6,9 +6,12 @@ mod dense;
 mod direct;
 mod primitives;
 
+mod sparse;
+
 mod stats;
 
 use serde::Serialize;
+pub use sparse::product_error;
 
 use crate::{Backend, Result};
 
@@ -18,6 +21,8 @@ pub type Suite = fn(&Backend) -> Result<Vec<Check>>;
 pub const SUITES: &[(&str, Suite)] = &[
     ("primitives", primitives::suite),
     ("stats", stats::suite),
+    ("spmv", sparse::products),
+    ("pcg", sparse::solvers),
     ("lu", dense::suite),
     ("solve", direct::suite),
 ];

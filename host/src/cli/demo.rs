@@ -18,6 +18,9 @@ macro_rules! sample {
 }
 
 const SAMPLES: &[(&str, &[u8])] = &[
+    sample!("openfoam/cavity_p.ldu.gz"),
+    sample!("openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz"),
+    sample!("openfoam/damBreak2d_np2_p_rgh.rank1.ldu.gz"),
     sample!("office/params.csv"),
     sample!("office/run01/hourly.csv.gz"),
     sample!("office/run02/hourly.csv.gz"),
@@ -35,6 +38,10 @@ const STEPS: &[&str] = &[
     "stats examples/office/run01 examples/office/run02 examples/office/run03 examples/office/run04 \
      examples/office/run05 examples/office/run06 examples/office/run07 examples/office/run08 \
      --params examples/office/params.csv -o examples/summary",
+    "spmv examples/openfoam/cavity_p.ldu.gz",
+    "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam",
+    "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam --precond amg",
+    "bicgstab examples/openfoam/cavity_p.ldu.gz",
 ];
 
 /// Run every workload on small real samples, on the GPU if there is one

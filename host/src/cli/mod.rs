@@ -12,7 +12,11 @@ mod factored;
 
 mod info;
 
+mod krylov;
+
 mod merge;
+
+mod spmv;
 mod stats;
 mod summary;
 
@@ -26,6 +30,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::{Parser, Subcommand};
+use hotloop::iterative::Method;
 use hotloop::report::{Phase, Report};
 use hotloop::{Error, Result};
 
@@ -49,6 +54,16 @@ enum Command {
     Stats(stats::Arguments),
     Merge(merge::Arguments),
 
+    Spmv(spmv::Arguments),
+    /// Solve a symmetric definite system by preconditioned conjugate gradients
+    #[command(
+        after_help = "Example:\n  hotloop pcg examples/openfoam/cavity_p.ldu.gz --norm openfoam --precond amg -o p.mtx"
+    )]
+    Pcg(krylov::Arguments),
+    /// Solve an asymmetric system by preconditioned BiCGStab
+    #[command(after_help = "Example:\n  hotloop bicgstab Ux.mtx --rhs Ux_b.mtx --tol 1e-9 -o Ux_new.mtx")]
+    Bicgstab(krylov::Arguments),
+
     Lu(lu::Arguments),
 
     Solve(solve::Arguments),
@@ -68,6 +83,10 @@ impl Command {
         let mut report = match self {
             Self::Stats(arguments) => arguments.run(session),
             Self::Merge(arguments) => arguments.run(session),
+
+            Self::Spmv(arguments) => arguments.run(session),
+            Self::Pcg(arguments) => arguments.run(Method::Pcg, session),
+            Self::Bicgstab(arguments) => arguments.run(Method::BiCgStab, session),
 
             Self::Lu(arguments) => arguments.run(session),
 

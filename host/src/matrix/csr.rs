@@ -167,21 +167,8 @@ impl Csr {
     }
 
     pub fn transpose(&self) -> Self {
-        let mut offsets = vec![0; self.cols + 1];
-        for &j in &self.columns {
-            offsets[j as usize + 1] += 1;
-        }
-        for j in 0..self.cols {
-            offsets[j + 1] += offsets[j];
-        }
-        let mut next = offsets.clone();
-        let (mut columns, mut values) = (vec![0; self.nnz()], vec![0.0; self.nnz()]);
-        for i in 0..self.rows() {
-            for (j, value) in self.entries(i) {
-                (columns[next[j] as usize], values[next[j] as usize]) = (i as u32, value);
-                next[j] += 1;
-            }
-        }
+        let [offsets, columns, sources] = transpose_pattern(self.cols, &self.offsets, &self.columns);
+        let values = sources.par_iter().map(|&source| self.values[source as usize]).collect();
         Self { cols: self.rows(), offsets, columns, values }
     }
 
@@ -205,7 +192,28 @@ impl Csr {
     }
 }
 
-pub(super) fn check_limit(size: usize) -> Result<()> {
+/// The offsets and columns of the transpose, and where each of its entries lies in the original.
+pub(crate) fn transpose_pattern(cols: usize, offsets: &[u32], columns: &[u32]) -> [Vec<u32>; 3] {
+    let mut starts = vec![0; cols + 1];
+    for &j in columns {
+        starts[j as usize + 1] += 1;
+    }
+    for j in 0..cols {
+        starts[j + 1] += starts[j];
+    }
+    let mut next = starts.clone();
+    let (mut rows, mut sources) = (vec![0; columns.len()], vec![0; columns.len()]);
+    for (i, span) in offsets.windows(2).enumerate() {
+        for source in span[0]..span[1] {
+            let at = &mut next[columns[source as usize] as usize];
+            (rows[*at as usize], sources[*at as usize]) = (i as u32, source);
+            *at += 1;
+        }
+    }
+    [starts, rows, sources]
+}
+
+pub(crate) fn check_limit(size: usize) -> Result<()> {
     if size > Csr::LIMIT {
         return Err(Error::Input(format!(
             "a sparse matrix may have at most {} rows, columns and entries, not {size}",

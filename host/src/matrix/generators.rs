@@ -4,8 +4,7 @@ use std::fmt;
 
 use rayon::prelude::*;
 
-use super::csr::check_limit;
-use super::{Csr, Dense, Matrix};
+use super::{Csr, Dense, Matrix, check_limit};
 use crate::{Error, Result};
 
 /// A problem and its size, written like `poisson:160`. Cells and nodes are numbered with x fastest.

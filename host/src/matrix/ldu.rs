@@ -4,8 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::Csr;
-use super::csr::check_limit;
+use super::{Csr, check_limit};
 use crate::{Error, Result};
 
 /// Where the coefficients of an LDU matrix lie. Indices start at 0.

@@ -7,6 +7,7 @@ mod ldu;
 mod norms;
 
 pub use csr::Csr;
+pub(crate) use csr::{check_limit, transpose_pattern};
 pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
@@ -70,7 +71,7 @@ impl From<Matrix> for System {
 }
 
 /// Zeros, or an error where `vec!` would abort.
-fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(length).map_err(|()| {
         let gb = (length * size_of::<T>()) as f64 / 1e9;
         Error::Machine(format!("out of memory: the matrix needs {gb:.1} GB more"))

@@ -1,0 +1,70 @@
+//! Sums over a whole launch, handed to the solve's scalars without a visit to the host.
+
+use super::scalars::{Scalars, Stage, status};
+use crate::intrinsics::thread::{block_dim_x, block_idx_x, grid_dim_x, thread_idx_x};
+use crate::{In, Out, SharedMemory, block, grid};
+
+/// The most sums that one launch makes.
+pub const MOST_SUMS: usize = 6;
+
+/// The shared memory that [`Reduction::finish`] takes.
+pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8 + 16;
+
+/// Whether the launch belongs to an iteration that was queued before the solve had ended. `gate` is the
+/// solve's status, or empty for a launch that always runs.
+#[inline(always)]
+pub fn is_halted(gate: In<u32>) -> bool {
+    !gate.is_empty() && gate.reload(0) != status::RUNNING
+}
+
+/// Where a kernel's sums go.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Reduction<'a> {
+    pub scalars: Out<'a, Scalars>,
+    /// [`MOST_SUMS`] for each block.
+    pub parts: Out<'a, f64>,
+    /// One zero, which is restored.
+    pub counter: Out<'a, u32>,
+    pub stage: Stage,
+    /// Not 0 if the launch is to do nothing once the solve has ended.
+    pub gated: u32,
+}
+
+impl Reduction<'_> {
+    /// The step and the scale, or `None` if the launch is to do nothing.
+    #[inline(always)]
+    pub fn begin(self) -> Option<(f64, f64)> {
+        let (status, [step, scale]) =
+            (self.scalars.cast::<u32>().get(0), self.scalars.cast::<[f64; 2]>().get(1));
+        (self.gated == 0 || status == status::RUNNING).then_some((step, scale))
+    }
+
+    /// Every thread brings its sums. The block that ends last adds the blocks' parts by their numbers, so the
+    /// order is fixed by the size of the grid, and its first thread updates the scalars.
+    #[inline(always)]
+    pub fn finish<const N: usize>(self, sums: [f64; N], shared: &mut SharedMemory) {
+        let add = |a: [f64; N], b: [f64; N]| core::array::from_fn(|k| a[k] + b[k]);
+        let (scratch, slot) = (shared.take::<[f64; N]>(32), shared.take(1));
+        let parts = self.parts.cast::<[f64; N]>();
+        let part = block::reduce(sums, [0.0; N], scratch, add);
+        if thread_idx_x() == 0 {
+            parts.set(block_idx_x(), part);
+        }
+        if !grid::arrives_last(self.counter, grid_dim_x(), slot) {
+            return;
+        }
+        let mut total = [0.0; N];
+        let mut block = thread_idx_x();
+        while block < grid_dim_x() {
+            total = add(total, parts.observe(block));
+            block += block_dim_x();
+        }
+        let total = block::reduce(total, [0.0; N], scratch, add);
+        if thread_idx_x() == 0 {
+            let mut scalars = self.scalars.get(0);
+            scalars.absorb(self.stage, total);
+            self.scalars.set(0, scalars);
+        }
+    }
+}

@@ -1,0 +1,264 @@
+//! A CSR matrix cut into tiles, each the work of one warp.
+//!
+//! The values stay in CSR order. A tile of short rows is read as one stream, whatever the lengths of its
+//! rows; the products meet in shared memory, where a group of lanes adds up each row.
+
+use core::array::from_fn;
+
+use crate::intrinsics::math::fma;
+use crate::intrinsics::thread::{count_1d, index_1d};
+use crate::intrinsics::warp::{WARP_SIZE, lane_id, sync_warp, warp_id, warp_shuffle_idx, warp_shuffle_xor};
+use crate::{In, Plain, Shared, SharedMemory, warp};
+
+/// The entries that one lane has in flight.
+const SLOTS: usize = 8;
+/// The most entries in a tile of short rows. One byte then tells where a row starts.
+pub const TILE_ENTRIES: usize = SLOTS * WARP_SIZE - 1;
+/// A narrow index has 16 bits: which of a tile's pages of columns, and the place in that page.
+pub const PAGE_BITS: u32 = 13;
+pub const PAGES: usize = 1 << (16 - PAGE_BITS);
+
+/// The shared memory that [`Tiles::for_each_row`] takes in a block of `threads`.
+pub const fn shared_bytes(threads: usize) -> usize {
+    threads * SLOTS * 8
+}
+
+/// Values of [`Tile::kind`].
+pub mod kind {
+    /// Short rows whose columns lie in a few pages.
+    pub const NARROW: u8 = 0;
+    /// The same, where all rows have one pattern of at least 32 entries, which is stored once.
+    pub const BLOCK: u8 = 1;
+    /// Short rows with scattered columns.
+    pub const WIDE: u8 = 2;
+    /// One row of more than [`super::TILE_ENTRIES`].
+    pub const LONG: u8 = 3;
+    /// One row too long for a warp, whose pieces an earlier launch has summed; or empty rows.
+    pub const PIECES: u8 = 4;
+}
+
+/// Up to 32 consecutive rows.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tile {
+    pub first_row: u32,
+    /// Where its values start; for [`kind::PIECES`], its pieces.
+    pub first: u32,
+    /// Where its narrow indices start; for a single row, the number of its values or pieces.
+    pub extra: u32,
+    /// Four bytes: the kind, the number of rows, the number of entries, and the length of a block's rows.
+    pub shape: u32,
+}
+
+// SAFETY: `repr(C)` numbers, with no padding.
+unsafe impl Plain for Tile {}
+
+impl Tile {
+    #[inline(always)]
+    pub fn kind(self) -> u8 {
+        self.shape as u8
+    }
+
+    #[inline(always)]
+    fn rows(self) -> u32 {
+        (self.shape >> 8) & 255
+    }
+
+    #[inline(always)]
+    fn entries(self) -> u32 {
+        (self.shape >> 16) & 255
+    }
+}
+
+/// A matrix. A product moves 8 bytes a value, 2 a narrow or 4 a wide index, 1 a row and 48 a tile.
+///
+/// The host builds all arrays from a checked pattern, so every index is in range.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Tiles<'a> {
+    pub tiles: In<'a, Tile>,
+    /// [`PAGES`] for each tile. A column is its narrow index plus the page's number here, wrapping.
+    pub pages: In<'a, u32>,
+    pub narrow: In<'a, u16>,
+    pub columns: In<'a, u32>,
+    /// The low byte of each CSR offset.
+    pub starts: In<'a, u8>,
+    pub values: In<'a, f64>,
+    pub pieces: In<'a, f64>,
+    pub backwards: u64,
+}
+
+impl Tiles<'_> {
+    /// No matrix.
+    pub fn empty() -> Self {
+        Self {
+            tiles: In::empty(),
+            pages: In::empty(),
+            narrow: In::empty(),
+            columns: In::empty(),
+            starts: In::empty(),
+            values: In::empty(),
+            pieces: In::empty(),
+            backwards: 0,
+        }
+    }
+
+    /// The grid's warps take tiles in turn, and every thread must call. A row's lanes call `fetch(row)`,
+    /// whose loads then overlap the product's, and one of them calls `finish(row, fetched, sum)`.
+    ///
+    /// The order of a row's sum depends only on the pattern. `products` has [`shared_bytes`].
+    #[inline(always)]
+    pub fn for_each_row<T>(
+        self,
+        x: In<f64>,
+        products: Shared<f64>,
+        fetch: impl Fn(usize) -> T,
+        mut finish: impl FnMut(usize, T, f64),
+    ) {
+        let products = products.skip(warp_id() * SLOTS * WARP_SIZE);
+        let (count, stride) = (self.tiles.len() as u32, (count_1d() / WARP_SIZE) as u32);
+        let (start, sign) = if self.backwards == 0 { (0, 1) } else { (count.wrapping_sub(1), u32::MAX) };
+        let number = |turn: u32| start.wrapping_add(sign.wrapping_mul(turn));
+        let describe = |turn: u32| self.tiles.get(number(turn.min(count - 1)) as usize);
+        let mut turn = (index_1d() / WARP_SIZE) as u32;
+        if count == 0 {
+            return;
+        }
+        let mut next = describe(turn);
+        while turn < count {
+            let tile = next;
+            next = describe(turn + stride);
+            // The rows share out the lanes, a power of two each.
+            let lane_bits = (tile.rows() - 1).leading_zeros() - 27;
+            let (local, part) = (lane_id() as u32 >> lane_bits, lane_id() as u32 & ((1 << lane_bits) - 1));
+            let row = (tile.first_row + local.min(tile.rows() - 1)) as usize;
+            let is_owner = local < tile.rows() && part == 0;
+            let fetched = fetch(row);
+
+            let mut sum = 0.0;
+            if tile.kind() <= kind::WIDE {
+                let (from, to) = (self.starts.get(row), self.starts.get(row + 1));
+                self.multiply_short(tile, number(turn), x, products);
+                let within = |start: u8| u32::from(start.wrapping_sub(tile.first as u8));
+                let mut at = within(from) + part;
+                while at < within(to) {
+                    let term = |k: u32| at + (k << lane_bits);
+                    let terms: [_; 4] = from_fn(|k| {
+                        if term(k as u32) < within(to) { products.get(term(k as u32) as usize) } else { 0.0 }
+                    });
+                    sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
+                    at = term(4);
+                }
+                sync_warp();
+            } else if tile.kind() == kind::LONG {
+                sum = lane_product(self.columns, self.values, x, tile.first, tile.extra);
+            } else {
+                let mut piece = lane_id() as u32;
+                while piece < tile.extra {
+                    sum += self.pieces.get((tile.first + piece) as usize);
+                    piece += WARP_SIZE as u32;
+                }
+            }
+            let mut mask = (1 << lane_bits) >> 1;
+            while mask > 0u32 {
+                sum += warp_shuffle_xor(sum, mask as usize);
+                mask >>= 1;
+            }
+            if is_owner {
+                finish(row, fetched, sum);
+            }
+            turn += stride;
+        }
+    }
+
+    /// Leaves the product of each entry of the tile in `products`. Lanes past the end repeat the last entry,
+    /// which costs less than leaving them out.
+    #[inline(always)]
+    fn multiply_short(self, tile: Tile, number: u32, x: In<f64>, products: Shared<f64>) {
+        let lane = lane_id() as u32;
+        let entries = slots(tile.first + lane, tile.first + tile.entries() - 1);
+        let values: [_; SLOTS] = from_fn(|slot| self.values.stream(entries[slot] as usize));
+        let columns: [_; SLOTS] = if tile.kind() == kind::WIDE {
+            from_fn(|slot| self.columns.stream(entries[slot] as usize))
+        } else {
+            let page = self.pages.stream((number * PAGES as u32 + lane % PAGES as u32) as usize);
+            let narrow: [u32; SLOTS] = if tile.kind() == kind::NARROW {
+                let shift = tile.extra.wrapping_sub(tile.first);
+                from_fn(|slot| self.narrow.stream(entries[slot].wrapping_add(shift) as usize).into())
+            } else {
+                let (length, mut place) = (tile.shape >> 24, lane);
+                from_fn(|_| {
+                    let index = self.narrow.get((tile.extra + place) as usize);
+                    place = (place + WARP_SIZE as u32).min((place + WARP_SIZE as u32).wrapping_sub(length));
+                    index.into()
+                })
+            };
+            from_fn(|slot| {
+                warp_shuffle_idx(page, (narrow[slot] >> PAGE_BITS) as usize).wrapping_add(narrow[slot])
+            })
+        };
+        let factors: [_; SLOTS] = from_fn(|slot| x.reload(columns[slot] as usize));
+
+        for slot in 0..SLOTS {
+            products.set(lane as usize + slot * WARP_SIZE, values[slot] * factors[slot]);
+        }
+        sync_warp();
+    }
+}
+
+/// A lane's entries from `first` on, none past `last`.
+#[inline(always)]
+fn slots(first: u32, last: u32) -> [u32; SLOTS] {
+    from_fn(|slot| last.min(first + (slot * WARP_SIZE) as u32))
+}
+
+/// This lane's share of the product of `x` with `count` entries from `first` on.
+#[inline(always)]
+fn lane_product(columns: In<u32>, values: In<f64>, x: In<f64>, first: u32, count: u32) -> f64 {
+    let (mut at, last) = (first + lane_id() as u32, first + count - 1);
+    let mut sum = 0.0;
+    while at <= last {
+        let entries = slots(at, last);
+        let columns: [_; SLOTS] = from_fn(|slot| columns.stream(entries[slot] as usize));
+        let values: [_; SLOTS] = from_fn(|slot| values.stream(entries[slot] as usize));
+        let factors: [_; SLOTS] = from_fn(|slot| x.reload(columns[slot] as usize));
+        for slot in 0..SLOTS {
+            sum = fma(if at <= last { values[slot] } else { 0.0 }, factors[slot], sum);
+            at += WARP_SIZE as u32;
+        }
+    }
+    sum
+}
+
+/// Multiplies the pieces of the huge rows with `x`: warp `p` takes `pieces[p]`, a first entry and a count,
+/// and its lane 0 writes `sums[p]`. 12 bytes an entry. Reference: `LinearMap::multiply`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct MultiplyPieces<'a> {
+    pub pieces: In<'a, [u32; 2]>,
+    pub columns: In<'a, u32>,
+    pub values: In<'a, f64>,
+    pub x: In<'a, f64>,
+    pub sums: crate::Out<'a, f64>,
+}
+kernel!(multiply_pieces(MultiplyPieces<'_>), threads = 128);
+
+impl MultiplyPieces<'_> {
+    fn run(self) {
+        let piece = index_1d() / WARP_SIZE;
+        if piece < self.pieces.len() {
+            let [first, count] = self.pieces.get(piece);
+            let sum =
+                warp::reduce(lane_product(self.columns, self.values, self.x, first, count), |a, b| a + b);
+            if lane_id() == 0 {
+                self.sums.set(piece, sum);
+            }
+        }
+    }
+}
+
+/// The `products` of [`Tiles::for_each_row`], for a block of `threads`.
+#[inline(always)]
+pub fn take_products(shared: &mut SharedMemory, threads: usize) -> Shared<f64> {
+    shared.take(threads * SLOTS)
+}

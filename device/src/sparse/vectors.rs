@@ -1,0 +1,192 @@
+//! The fused vector steps of PCG and BiCGStab. Their reference is the CPU backend.
+//!
+//! Any grid. The vectors of a launch have one length, and the grid's threads take their elements in turn.
+//! Each moves 8 bytes an element for every vector that it reads, and 8 for every one that it writes.
+
+use super::reduction::{self, Reduction};
+use super::scalars::{Scalars, status};
+use super::{get_or, in_order};
+use crate::intrinsics::thread::{count_1d, index_1d};
+use crate::{In, Out, SharedMemory};
+
+const THREADS: usize = 512;
+
+#[inline(always)]
+fn for_each_element(length: usize, backwards: u32, mut visit: impl FnMut(usize)) {
+    // Whole warps are mirrored, so that their accesses stay aligned.
+    let (padded, mut turn) = (length.next_multiple_of(32), index_1d());
+    while turn < padded {
+        let i = in_order(turn, padded, backwards);
+        if i < length {
+            visit(i);
+        }
+        turn += count_1d();
+    }
+}
+
+#[inline(always)]
+fn written_or_zero(array: Out<f64>, i: usize) -> f64 {
+    if array.is_empty() { 0.0 } else { array.get(i) }
+}
+
+/// The next direction: `x += step p` if `x` is given, then `p = weights z + beta (p - omega v)`, where
+/// `weights` is one and `v` zero if absent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub z: In<'a, f64>,
+    pub weights: In<'a, f64>,
+    pub v: In<'a, f64>,
+    pub p: Out<'a, f64>,
+    pub x: Out<'a, f64>,
+    pub scalars: In<'a, Scalars>,
+    /// Not 0 if the launch is to do nothing once the solve has ended.
+    pub gated: u32,
+    pub backwards: u32,
+}
+kernel!(turn(Turn<'_>), threads = THREADS, resident = 3);
+
+impl Turn<'_> {
+    fn run(self) {
+        let Scalars { status, step, beta, omega, .. } = self.scalars.get(0);
+        if self.gated != 0 && status != status::RUNNING {
+            return;
+        }
+        for_each_element(self.p.len(), self.backwards, |i| {
+            let (z, weight, v) = (self.z.get(i), get_or(self.weights, i, 1.0), get_or(self.v, i, 0.0));
+            let (p, x) = (self.p.get(i), written_or_zero(self.x, i));
+            self.p.set(i, weight * z + beta * (p - omega * v));
+            if !self.x.is_empty() {
+                self.x.set(i, x + step * p);
+            }
+        });
+    }
+}
+
+/// `r -= step v`, and `x += step d` if `x` is given. Then the sums `|r|`, `s s r.r` and `s r.u`, where `u` is
+/// `weights r` if `weights` is given, else `other`, else zero.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Descend<'a> {
+    pub v: In<'a, f64>,
+    pub d: In<'a, f64>,
+    pub weights: In<'a, f64>,
+    pub other: In<'a, f64>,
+    pub r: Out<'a, f64>,
+    pub x: Out<'a, f64>,
+    pub sums: Reduction<'a>,
+    pub backwards: u32,
+}
+kernel!(descend(Descend<'_>), threads = THREADS, shared = reduction::SHARED_BYTES, resident = 3);
+
+impl Descend<'_> {
+    fn run(self) {
+        let Some((step, scale)) = self.sums.begin() else { return };
+        let mut sums = [0.0; 3];
+        for_each_element(self.r.len(), self.backwards, |i| {
+            let (old, v, weight) = (self.r.get(i), self.v.get(i), get_or(self.weights, i, 0.0));
+            let (other, d, x) =
+                (get_or(self.other, i, 0.0), get_or(self.d, i, 0.0), written_or_zero(self.x, i));
+            let r = old - step * v;
+            self.r.set(i, r);
+            if !self.x.is_empty() {
+                self.x.set(i, x + step * d);
+            }
+            let scaled = scale * r;
+            sums = [sums[0] + r.abs(), sums[1] + scaled * scaled, sums[2] + scaled * (weight * r + other)];
+        });
+        self.sums.finish(sums, &mut SharedMemory::of_block());
+    }
+}
+
+/// `s r.u` as the third of three sums.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Dot<'a> {
+    pub r: In<'a, f64>,
+    pub u: In<'a, f64>,
+    pub sums: Reduction<'a>,
+    pub backwards: u32,
+}
+kernel!(dot(Dot<'_>), threads = THREADS, shared = reduction::SHARED_BYTES, resident = 4);
+
+impl Dot<'_> {
+    fn run(self) {
+        let Some((_, scale)) = self.sums.begin() else { return };
+        let mut sum = 0.0;
+        for_each_element(self.r.len(), self.backwards, |i| sum += scale * self.r.get(i) * self.u.get(i));
+        self.sums.finish([0.0, 0.0, sum], &mut SharedMemory::of_block());
+    }
+}
+
+/// One element's terms of the sums that norms are made of: `x`, `|r|`, `|b|`, `s s r r`, `s s b b`, and
+/// OpenFOAM's `|A x - y| + |b - y|`, where `r = b - A x`.
+#[inline(always)]
+pub fn survey_terms(x: f64, b: f64, r: f64, y: f64, scale: f64) -> [f64; 6] {
+    let square = |value: f64| (scale * value) * (scale * value);
+    [x, r.abs(), b.abs(), square(r), square(b), (b - r - y).abs() + (b - y).abs()]
+}
+
+/// The sums of [`survey_terms`]. `y` is zero if absent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Survey<'a> {
+    pub x: In<'a, f64>,
+    pub b: In<'a, f64>,
+    pub r: In<'a, f64>,
+    pub y: In<'a, f64>,
+    pub sums: Reduction<'a>,
+    pub scale: f64,
+}
+kernel!(survey(Survey<'_>), threads = THREADS, shared = reduction::SHARED_BYTES);
+
+impl Survey<'_> {
+    fn run(self) {
+        let mut sums = [0.0; 6];
+        for_each_element(self.r.len(), 0, |i| {
+            let terms =
+                survey_terms(self.x.get(i), self.b.get(i), self.r.get(i), get_or(self.y, i, 0.0), self.scale);
+            sums = core::array::from_fn(|k| sums[k] + terms[k]);
+        });
+        self.sums.finish(sums, &mut SharedMemory::of_block());
+    }
+}
+
+/// `to[i] = from[sources[i]]`, except that a source past the end of `from` is first moved back by `fold`: a
+/// symmetric LDU matrix finds its lower triangle in its upper one. Thread `i` owns `to[i]`; 20 bytes each.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Gather<'a> {
+    pub sources: In<'a, u32>,
+    pub from: In<'a, f64>,
+    pub to: Out<'a, f64>,
+    pub fold: usize,
+}
+kernel!(gather(Gather<'_>), threads = THREADS);
+
+impl Gather<'_> {
+    fn run(self) {
+        let i = index_1d();
+        if i < self.to.len() {
+            let source = self.sources.stream(i) as usize;
+            self.to.set(i, self.from.get(if source < self.from.len() { source } else { source - self.fold }));
+        }
+    }
+}
+
+/// Sets every element to `value`. Thread `i` owns `to[i]`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Fill<'a> {
+    pub to: Out<'a, f64>,
+    pub value: f64,
+}
+kernel!(fill(Fill<'_>), threads = THREADS);
+
+impl Fill<'_> {
+    fn run(self) {
+        if index_1d() < self.to.len() {
+            self.to.set(index_1d(), self.value);
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! `hotloop pcg` and `hotloop bicgstab`
+
+use std::path::{Path, PathBuf};
+
+use clap::ValueEnum;
+use hotloop::check::relative_difference;
+use hotloop::formats::{load_system, read_vector, write_block};
+use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Solver, Stop};
+use hotloop::matrix::{Csr, Dense, LinearMap, backward_error, norm_2, residual};
+use hotloop::report::{Phase, Report};
+use hotloop::{Backend, Result};
+
+use super::Session;
+use super::session::while_showing;
+
+/// The entries from which one solve repays starting the GPU.
+const GPU_ENTRIES: usize = 5_000_000;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum PreconditionerName {
+    /// The diagonal: nothing to set up
+    Jacobi,
+    /// Algebraic multigrid: few iterations on pressure and diffusion systems, whatever their size
+    Amg,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum NormName {
+    /// |b - Ax| / |b|
+    L2,
+    /// OpenFOAM's own measure
+    Openfoam,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A matrix file, plain or gzipped, or a generator such as poisson:160
+    matrix: PathBuf,
+    /// The right-hand side, or `ones`. By default the matrix file's own, or A times ones
+    #[arg(long, value_name = "FILE|ones")]
+    rhs: Option<PathBuf>,
+    /// The starting guess. By default the matrix file's own, or zero
+    #[arg(long, value_name = "FILE")]
+    x0: Option<PathBuf>,
+    /// Where to write the solution, as a Matrix Market array
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The preconditioner
+    #[arg(long, value_enum, default_value = "jacobi", ignore_case = true)]
+    precond: PreconditionerName,
+    /// The residual to get below [default: 1e-8 for l2, 1e-6 for openfoam]
+    #[arg(long, value_name = "T", value_parser = tolerance)]
+    tol: Option<f64>,
+    /// How the residual is measured
+    #[arg(long, value_enum, default_value = "l2", ignore_case = true)]
+    norm: NormName,
+    /// The iterations after which to give up
+    #[arg(long, value_name = "N", default_value_t = Controls::default().max_iterations, value_parser = clap::value_parser!(u32).range(1..))]
+    max_iter: u32,
+}
+
+fn tolerance(text: &str) -> Result<f64, String> {
+    let value = hotloop::formats::text::real(text.as_bytes())?;
+    if value > 0.0 { Ok(value) } else { Err("no residual is below that; give a number above 0".into()) }
+}
+
+struct Problem {
+    a: Csr,
+    b: Vec<f64>,
+    x0: Vec<f64>,
+}
+
+impl Arguments {
+    pub fn run(self, method: Method, session: &Session) -> Result<Report> {
+        let mut report = Report::default();
+        let problem = while_showing("reading", || self.read(session, &mut report))?;
+        let (Problem { a, b, x0 }, controls) = (&problem, self.controls());
+        let (preconditioner, name) = match self.precond {
+            PreconditionerName::Jacobi => (Preconditioner::Jacobi, "jacobi"),
+            PreconditionerName::Amg => (Preconditioner::Amg, "amg"),
+        };
+        let backend = session.backend(a.nnz() >= GPU_ENTRIES)?;
+        let mut solver =
+            report.seconds.time(Phase::Setup, || Solver::new(&backend, a, method, preconditioner))?;
+
+        // A repeat is what a simulation's next step would be: new values, on the first run's hierarchy.
+        let (mut first_setup, mut x) = (None, x0.clone());
+        let outcome = session.measure(&backend, &mut report, |report| {
+            if first_setup.is_some() {
+                report.seconds.time(Phase::Ingest, || solver.set_values(a.values()))?;
+                x.copy_from_slice(x0);
+            }
+            let outcome = while_showing("solving", || solver.solve(b, &mut x, &controls))?;
+            first_setup.get_or_insert(outcome.seconds.get(Phase::Setup).unwrap_or(0.0));
+            for (phase, seconds) in outcome.seconds.iter().filter(|&(phase, _)| phase != Phase::Setup) {
+                report.seconds.add(phase, seconds);
+            }
+            Ok(outcome)
+        })?;
+        report.seconds.add(Phase::Setup, first_setup.unwrap_or(0.0));
+
+        report.fact("rows", a.rows());
+        report.fact("nnz", a.nnz());
+        report.fact("preconditioner", name);
+        if preconditioner == Preconditioner::Amg {
+            report.fact("level_rows", solver.level_rows());
+        }
+        report.fact("norm", if self.norm == NormName::L2 { "l2" } else { "openfoam" });
+        report.fact("tolerance", controls.tolerance);
+        report.fact("iterations", outcome.iterations);
+        report.fact("initial_residual", outcome.initial_residual);
+        judge(&problem, &x, &outcome, &controls, &mut report);
+        if session.options.check && report.failure.is_none() {
+            let mut on_cpu = x0.clone();
+            let other =
+                Solver::new(&Backend::Cpu, a, method, preconditioner)?.solve(b, &mut on_cpu, &controls)?;
+            report.fact("iterations_on_cpu", other.iterations);
+            report.fact("difference_from_cpu", relative_difference(&x, &on_cpu));
+            // Both residuals have been verified, and how far x may then differ depends on the matrix.
+            let (fewer, more) =
+                (outcome.iterations.min(other.iterations), outcome.iterations.max(other.iterations));
+            if other.stop != Stop::Converged || more / 2 > fewer + 2 {
+                report.failure = Some(format!(
+                    "the CPU path disagrees: {:?} after {} iterations",
+                    other.stop, other.iterations
+                ));
+            }
+        }
+        if let Some(path) = self.output.filter(|_| report.failure.is_none()) {
+            report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;
+        }
+        Ok(report)
+    }
+
+    fn controls(&self) -> Controls {
+        let defaults = Controls::default();
+        let (norm, usual) =
+            if self.norm == NormName::L2 { (Norm::L2, defaults.tolerance) } else { (Norm::OpenFoam, 1e-6) };
+        Controls { norm, tolerance: self.tol.unwrap_or(usual), max_iterations: self.max_iter, ..defaults }
+    }
+
+    fn read(&self, session: &Session, report: &mut Report) -> Result<Problem> {
+        let system = report.seconds.time(Phase::Read, || load_system(&self.matrix))?;
+        let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
+        session.expect(a.nnz() >= GPU_ENTRIES);
+        if self.rhs.is_none() && system.rhs.is_none() {
+            report.note("no right-hand side was given, so b = A times ones");
+        }
+        let mut read = |path, length| report.seconds.time(Phase::Read, || read_vector(path, length));
+        let b = match self.rhs.as_deref() {
+            Some(path) if path == Path::new("ones") => vec![1.0; a.rows()],
+            Some(path) => read(path, a.rows())?,
+            None => system.rhs.unwrap_or_else(|| a.multiply(&vec![1.0; a.cols()])),
+        };
+        let x0 = match self.x0.as_deref() {
+            Some(path) => read(path, a.cols())?,
+            None => system.x0.unwrap_or_else(|| vec![0.0; a.cols()]),
+        };
+        Ok(Problem { a, b, x0 })
+    }
+}
+
+/// Recomputes the residual once more, with none of the solver's code.
+fn judge(
+    Problem { a, b, .. }: &Problem,
+    x: &[f64],
+    outcome: &Outcome,
+    controls: &Controls,
+    report: &mut Report,
+) {
+    let r = residual(a, x, b);
+    let size = if controls.norm == Norm::L2 { norm_2(&r) } else { r.iter().map(|r| r.abs()).sum() };
+    let (residual, backward_error) = (size / outcome.norm_factor, backward_error(a, x, b));
+    report.fact("residual", residual);
+    report.fact("backward_error", backward_error);
+    // Near round-off, two orders of summing a row give residuals that differ.
+    let is_confirmed =
+        residual < controls.tolerance || residual < 2.0 * controls.tolerance && backward_error < 1e-14;
+    let doubt =
+        || (!is_confirmed).then(|| format!("the recomputed residual is {residual:.3e}, above the tolerance"));
+    report.failure = outcome.failure().or_else(doubt);
+}

@@ -1,0 +1,135 @@
+//! What a caller asks of a solve, and what comes back.
+
+use crate::report::Phases;
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// Conjugate gradients, for symmetric matrices that are positive or negative definite.
+    Pcg,
+    /// For any square matrix with no zero on its diagonal.
+    BiCgStab,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Preconditioner {
+    Jacobi,
+    /// One V-cycle of smoothed-aggregation multigrid.
+    Amg,
+}
+
+/// How the residual `r = b - A x` is measured.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Norm {
+    /// `|r| / |b|` in the Euclidean norm.
+    L2,
+    /// `sum |r|` over OpenFOAM's `normFactor`, which is worked out from the starting guess.
+    OpenFoam,
+    /// `sum |r|` over the caller's factor. 1 gives OpenFOAM's `norm none`.
+    Sum { factor: f64 },
+}
+
+/// When to stop. The rule is OpenFOAM's, whichever the norm.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Controls {
+    pub norm: Norm,
+    /// The solve has converged when the residual is below this,
+    pub tolerance: f64,
+    /// or below this times the initial residual. Up to 1e-20 it has no effect.
+    pub relative_tolerance: f64,
+    /// Wins over both convergence and `max_iterations`.
+    pub min_iterations: u32,
+    /// A solve that needs any iteration makes one, even if this is 0.
+    pub max_iterations: u32,
+}
+
+impl Default for Controls {
+    fn default() -> Self {
+        Self {
+            norm: Norm::L2,
+            tolerance: 1e-8,
+            relative_tolerance: 0.0,
+            min_iterations: 0,
+            max_iterations: 10_000,
+        }
+    }
+}
+
+impl Controls {
+    pub(super) fn check(&self) -> Result<()> {
+        let is_size = |value: f64| value.is_finite() && value >= 0.0;
+        if !is_size(self.tolerance) || !is_size(self.relative_tolerance) {
+            return Err(Error::Input("a tolerance must be a number from 0 up".into()));
+        }
+        if matches!(self.norm, Norm::Sum { factor } if !is_size(factor) || factor < f64::MIN_POSITIVE) {
+            return Err(Error::Input("the norm's factor must be a number above 0".into()));
+        }
+        Ok(())
+    }
+
+    /// What the residual must fall below.
+    pub fn target(&self, initial_residual: f64) -> f64 {
+        let relative = if self.relative_tolerance > 1e-20 { self.relative_tolerance } else { 0.0 };
+        self.tolerance.max(relative * initial_residual)
+    }
+}
+
+/// Why a solve ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The residual, recomputed from the matrix, has met the target.
+    Converged,
+    MaxIterations,
+    /// The updated residual met the target, but round-off keeps the recomputed one above it, even after restarts.
+    Stalled,
+    /// The method broke down or diverged, even after restarts.
+    Breakdown,
+    /// PCG found that the matrix is neither positive nor negative definite.
+    Indefinite,
+    /// A diagonal entry is zero, and both preconditioners divide by it.
+    ZeroDiagonal,
+}
+
+/// The end of a solve. `x` holds the last iterate, whatever the [`Stop`].
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    pub stop: Stop,
+    pub iterations: u32,
+    pub initial_residual: f64,
+    /// Recomputed from the matrix and the final `x`.
+    pub residual: f64,
+    /// As the method's recurrence has it. OpenFOAM's solvers print this one.
+    pub updated_residual: f64,
+    /// What the norm of `b - A x` was divided by.
+    pub norm_factor: f64,
+    /// How many times this solve set up a multigrid hierarchy.
+    pub setups: u32,
+    /// `Setup`, `Refresh` and `Solve`, as far as they took place in this call.
+    pub seconds: Phases,
+    /// The part of `Solve` that the iterations took: no transfers, and no first or final residual.
+    pub seconds_iterating: f64,
+}
+
+impl Outcome {
+    /// Unless the solve converged: why not, and what to try.
+    pub fn failure(&self) -> Option<String> {
+        let Self { iterations, residual, .. } = self;
+        let after = format!("the residual is {residual:.3e} after {iterations} iterations");
+        Some(match self.stop {
+            Stop::Converged => return None,
+            Stop::MaxIterations => {
+                format!("not converged: {after}; raise --max-iter, try another --precond, or use `hotloop solve`")
+            }
+            Stop::Stalled => format!("not converged: {after}, and round-off keeps it there; ask for a larger --tol"),
+            Stop::Breakdown => {
+                format!("the method broke down: {after}; the matrix may be singular, which `hotloop solve` will tell")
+            }
+            Stop::Indefinite => {
+                "the matrix is indefinite or singular, and PCG needs a definite one; use `hotloop solve`".into()
+            }
+            Stop::ZeroDiagonal => {
+                "the matrix has a zero on its diagonal, which the preconditioners divide by; use `hotloop solve`".into()
+            }
+        })
+    }
+}

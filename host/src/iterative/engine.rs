@@ -1,0 +1,321 @@
+//! A whole solve on one backend: norms, the preconditioner's upkeep, restarts, and the final check.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use hotloop_device::sparse::scalars::{Scalars, quotient, status};
+
+use super::controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
+use super::kernels::{Kernels, Relaxation, Sparse, Vector};
+use super::krylov::{Krylov, Operator};
+use super::multigrid::{Level, Wear};
+use super::pattern::Pattern;
+use crate::matrix::Csr;
+use crate::report::{Phase, Phases};
+use crate::{Error, Result};
+
+/// The iterations between two looks at the scalars. Those past the end cost only their launches.
+const JACOBI_BATCH: usize = 32;
+const MULTIGRID_BATCH: usize = 2;
+
+/// The restarts in a row that may fail to halve the residual, after a false convergence and after a breakdown.
+const IDLE_RESTARTS: u32 = 1;
+const IDLE_RESTARTS_AFTER_BREAKDOWN: u32 = 3;
+
+/// Up to this asymmetry, multigrid treats a matrix as one of diffusion.
+const NEARLY_SYMMETRIC: f64 = 0.02;
+
+/// An [`Engine`] of any backend.
+pub trait AnyEngine: Send {
+    fn set_values(&mut self, values: &[f64]) -> Result<()>;
+    /// Entry `k` takes item `sources[k]` of `parts` laid end to end. If the last part is absent, the one before
+    /// stands in for it. `sources` is the same in every call.
+    fn gather_values(&mut self, sources: &[u32], parts: [&[f64]; 3], last: Option<&[f64]>) -> Result<()>;
+    fn solve(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome>;
+    fn coarse_rows(&self) -> Vec<usize>;
+}
+
+pub struct Engine<K: Kernels> {
+    /// Holds the addresses of the arrays below.
+    recording: Option<K::Recording>,
+    k: K,
+    method: Method,
+    preconditioner: Preconditioner,
+    pattern: Arc<Pattern>,
+    operator: Operator<K>,
+    /// The sign of the diagonal, once the preconditioner has been made for the present values.
+    sign: Option<f64>,
+    wear: Wear,
+    gathering: Option<(K::Array<u32>, Vector<K>)>,
+    b: Vector<K>,
+    krylov: Krylov<K>,
+}
+
+/// A norm, made ready for one solve.
+#[derive(Clone, Copy)]
+struct Gauge {
+    is_euclidean: bool,
+    /// Of `sqrt(s s r.r)` if Euclidean, else of `sum |r|`.
+    factor: f64,
+    /// The power of two `s`.
+    scale: f64,
+}
+
+impl Gauge {
+    fn residual(self, [_, sum, _, squares, ..]: [f64; 6]) -> f64 {
+        quotient(if self.is_euclidean { squares.sqrt() } else { sum }, self.factor).unwrap_or(f64::INFINITY)
+    }
+}
+
+/// The powers of ten by which a residual has fallen.
+fn decades(from: f64, to: f64) -> f64 {
+    let logarithm = |residual: f64| residual.clamp(f64::MIN_POSITIVE, f64::MAX).log10();
+    (logarithm(from) - logarithm(to)).max(0.0)
+}
+
+impl<K: Kernels> Engine<K> {
+    pub fn new(mut k: K, pattern: Pattern, method: Method, preconditioner: Preconditioner) -> Result<Self> {
+        let (n, pattern) = (pattern.rows(), Arc::new(pattern));
+        let operator =
+            Operator { a: Sparse::new(&mut k, &pattern)?, inverse_diagonal: k.zeros(n)?, hierarchy: None };
+        let (b, krylov, wear) = (k.zeros(n)?, Krylov::new(&k, n, method)?, Wear::default());
+        Ok(Self {
+            recording: None,
+            k,
+            method,
+            preconditioner,
+            pattern,
+            operator,
+            sign: None,
+            wear,
+            gathering: None,
+            b,
+            krylov,
+        })
+    }
+
+    fn forget_values(&mut self) {
+        (self.sign, self.wear.is_fresh) = (None, false);
+    }
+
+    /// Recomputes the residual from the matrix, and gives the sums of its survey.
+    fn recompute_residual(&mut self, scale: f64) -> Result<[f64; 6]> {
+        let Krylov { x, r, .. } = &mut self.krylov;
+        self.k.relax(Relaxation::residual(&self.operator.a, x, &self.b), r)?;
+        self.k.survey([x, &self.b, r], None, scale)
+    }
+
+    /// The gauge, and the sums of the first residual.
+    fn calibrate(&mut self, norm: Norm) -> Result<(Gauge, [f64; 6])> {
+        let [sum_of_x, sum_of_r, sum_of_b, ..] = self.recompute_residual(0.0)?;
+        if ![sum_of_x, sum_of_r, sum_of_b].iter().all(|sum| sum.is_finite()) {
+            return Err(Error::Input(
+                "the matrix, the right-hand side or the starting guess is not finite".into(),
+            ));
+        }
+        let Krylov { x, r, p, v, .. } = &mut self.krylov;
+        let n = self.pattern.rows().max(1) as f64;
+        if norm == Norm::L2 && sum_of_b == 0.0 {
+            // No other x has a finite relative residual.
+            self.k.fill(x, 0.0)?;
+            return Ok((Gauge { is_euclidean: true, factor: 1.0, scale: 1.0 }, [0.0; 6]));
+        }
+        if norm == Norm::OpenFoam {
+            self.k.fill(p, sum_of_x / n)?;
+            self.k.relax(Relaxation::product(&self.operator.a, p), v)?;
+        }
+        let size = if norm == Norm::L2 { sum_of_r.max(sum_of_b) } else { sum_of_r };
+        let scale = (-size.clamp(1e-300, 1e300).log2().round()).exp2();
+        // Only the Euclidean norm needs the squares of b, which might overflow at the residual's scale.
+        let (y, squaring) =
+            ((norm == Norm::OpenFoam).then_some(&*v), if norm == Norm::L2 { scale } else { 0.0 });
+        let sums = self.k.survey([x, &self.b, r], y, squaring)?;
+        let factor = match norm {
+            Norm::L2 => sums[4].sqrt().max(scale * sum_of_b / n),
+            Norm::OpenFoam => sums[5] + 1e-20,
+            Norm::Sum { factor } => factor,
+        };
+        Ok((Gauge { is_euclidean: norm == Norm::L2, factor, scale }, sums))
+    }
+
+    /// Makes the preconditioner fit the values. Gives the sign of the diagonal, or why no solve can start.
+    fn prepare(&mut self, outcome: &mut Outcome) -> Result<Result<f64, Stop>> {
+        if let Some(sign) = self.sign {
+            return Ok(Ok(sign));
+        }
+        let Operator { a, inverse_diagonal, .. } = &mut self.operator;
+        let [positive, negative, ..] = outcome.seconds.time(Phase::Refresh, || {
+            self.k.measured("refresh", &mut |k| k.invert_diagonal(a, inverse_diagonal))?;
+            self.k.scalars().map(|scalars| scalars.sums)
+        })?;
+        if positive + negative < self.pattern.rows() as f64 {
+            return Ok(Err(Stop::ZeroDiagonal));
+        }
+        if self.method == Method::Pcg && positive.min(negative) > 0.0 {
+            return Ok(Err(Stop::Indefinite));
+        }
+        if self.preconditioner == Preconditioner::Amg {
+            self.renew_hierarchy(self.wear.is_worn_out(K::SETUP_ITERATIONS), outcome)?;
+        }
+        Ok(Ok(*self.sign.insert(if negative > 0.0 { -1.0 } else { 1.0 })))
+    }
+
+    /// Refreshes the hierarchy, after setting it up if there is none or it `is_stale`.
+    fn renew_hierarchy(&mut self, is_stale: bool, outcome: &mut Outcome) -> Result<()> {
+        let Operator { a, inverse_diagonal, hierarchy } = &mut self.operator;
+        if is_stale || hierarchy.is_none() {
+            (self.recording, *hierarchy, self.sign) = (None, None, None);
+            *hierarchy = Some(outcome.seconds.time(Phase::Setup, || {
+                let is_symmetric = self.method == Method::Pcg || {
+                    let Pattern { cols, offsets, columns } = &*self.pattern;
+                    let mut values = vec![0.0; columns.len()];
+                    self.k.read(&mut values, &a.values)?;
+                    Csr::new(*cols, offsets.clone(), columns.clone(), values)?.is_symmetric(NEARLY_SYMMETRIC)
+                };
+                Level::set_up(&mut self.k, (a, inverse_diagonal), &self.pattern, is_symmetric)
+            })?);
+            self.wear = Wear::default();
+            outcome.setups += 1;
+        }
+        let mut refresh =
+            |k: &mut K| hierarchy.iter_mut().try_for_each(|level| level.refresh(k, a, inverse_diagonal));
+        outcome.seconds.time(Phase::Refresh, || self.k.measured("refresh", &mut refresh))
+    }
+
+    /// Iterates from the present `x` and `r` until the scalars say to stop, or the hierarchy proves stale, which
+    /// leaves them running.
+    fn run(&mut self, start: Scalars, other_shadow: Option<&[f64]>) -> Result<Scalars> {
+        let Self { k, operator, krylov, recording, wear, .. } = self;
+        let is_multigrid = operator.hierarchy.is_some();
+        let batch = if is_multigrid { MULTIGRID_BATCH } else { JACOBI_BATCH };
+        k.set_scalars(start)?;
+        krylov.start(k, operator, other_shadow)?;
+        loop {
+            let now = k.iterate(recording, batch, &mut |k| krylov.iterate(k, operator))?;
+            let (spent, gained) = (now.iterations - start.iterations, decades(start.residual, now.residual));
+            // Past what round-off allows, a slow pace says nothing about the hierarchy.
+            let is_stale =
+                is_multigrid && gained < 10.0 && wear.is_failing(spent, gained, start.max_iterations);
+            if now.status != status::RUNNING || is_stale {
+                if is_multigrid && now.residual >= 0.0 {
+                    wear.note(spent, gained);
+                }
+                return krylov.finish(k).map(|()| now);
+            }
+        }
+    }
+
+    /// Runs and restarts until the recomputed residual settles the matter.
+    fn converge(
+        &mut self,
+        gauge: Gauge,
+        sign: f64,
+        controls: &Controls,
+        outcome: &mut Outcome,
+    ) -> Result<Stop> {
+        let target = controls.target(outcome.initial_residual);
+        let (mut best, mut idle_restarts, mut shadow) = (outcome.residual, 0, None::<Vec<f64>>);
+        loop {
+            let start = Scalars {
+                iterations: outcome.iterations,
+                min_iterations: controls.min_iterations,
+                max_iterations: controls.max_iterations,
+                scale: gauge.scale,
+                sign,
+                squares: 1.0,
+                euclidean: gauge.is_euclidean.into(),
+                norm_factor: gauge.factor,
+                residual: outcome.residual,
+                target,
+                ..Scalars::default()
+            };
+            let started = Instant::now();
+            let end = self.run(start, shadow.take().as_deref())?;
+            outcome.seconds_iterating += started.elapsed().as_secs_f64();
+            let residual = gauge.residual(self.recompute_residual(gauge.scale)?);
+            (outcome.iterations, outcome.updated_residual, outcome.residual) =
+                (end.iterations, end.residual, residual);
+            idle_restarts = if residual < 0.5 * best { 0 } else { idle_restarts + 1 };
+            best = best.min(residual);
+            let is_spent = end.iterations >= controls.max_iterations.max(controls.min_iterations).max(1);
+            match end.status {
+                status::RUNNING => {
+                    self.renew_hierarchy(true, outcome)?;
+                    self.sign = Some(sign);
+                }
+                _ if residual < target || residual == 0.0 => return Ok(Stop::Converged),
+                status::INDEFINITE => return Ok(Stop::Indefinite),
+                _ if !residual.is_finite() || end.squares >= 1e100 => return Ok(Stop::Breakdown),
+                _ if is_spent => return Ok(Stop::MaxIterations),
+                status::CONVERGED if idle_restarts > IDLE_RESTARTS => return Ok(Stop::Stalled),
+                status::BREAKDOWN if idle_restarts > IDLE_RESTARTS_AFTER_BREAKDOWN => {
+                    return Ok(if end.residual < 1e-3 * residual { Stop::Stalled } else { Stop::Breakdown });
+                }
+                // The residual as its own shadow has just failed.
+                status::BREAKDOWN if idle_restarts > 0 && self.method == Method::BiCgStab => {
+                    let mut random = fastrand::Rng::with_seed(idle_restarts.into());
+                    shadow =
+                        Some((0..self.pattern.rows()).map(|_| (random.f64() - 0.5) / gauge.scale).collect());
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl<K: Kernels> AnyEngine for Engine<K> {
+    fn set_values(&mut self, values: &[f64]) -> Result<()> {
+        self.forget_values();
+        self.k.write(&mut self.operator.a.values, &[values])
+    }
+
+    fn gather_values(
+        &mut self,
+        sources: &[u32],
+        [first, second, third]: [&[f64]; 3],
+        last: Option<&[f64]>,
+    ) -> Result<()> {
+        self.forget_values();
+        let room = first.len() + second.len() + 2 * third.len();
+        let (sources, staged) = match &mut self.gathering {
+            Some(gathering) => gathering,
+            None => self.gathering.insert((self.k.upload(sources)?, self.k.zeros(room)?)),
+        };
+        self.k.write(staged, &[first, second, third, last.unwrap_or_default()])?;
+        let used = if last.is_some() { room } else { room - third.len() };
+        self.k.gather(sources, staged, (used, third.len()), &mut self.operator.a.values)
+    }
+
+    fn solve(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome> {
+        let started = Instant::now();
+        self.k.write(&mut self.b, &[b])?;
+        self.k.write(&mut self.krylov.x, &[x])?;
+        let (gauge, sums) = self.calibrate(controls.norm)?;
+        let residual = gauge.residual(sums);
+        let mut outcome = Outcome {
+            stop: Stop::Converged,
+            iterations: 0,
+            initial_residual: residual,
+            residual,
+            updated_residual: residual,
+            norm_factor: gauge.factor / if gauge.is_euclidean { gauge.scale } else { 1.0 },
+            setups: 0,
+            seconds: Phases::default(),
+            seconds_iterating: 0.0,
+        };
+        if residual > 0.0 && (residual >= controls.target(residual) || controls.min_iterations > 0) {
+            outcome.stop = match self.prepare(&mut outcome)? {
+                Ok(sign) => self.converge(gauge, sign, controls, &mut outcome)?,
+                Err(stop) => stop,
+            };
+        }
+        self.k.read(x, &self.krylov.x)?;
+        let upkeep: f64 = outcome.seconds.iter().map(|(_, seconds)| seconds).sum();
+        outcome.seconds.add(Phase::Solve, started.elapsed().as_secs_f64() - upkeep);
+        Ok(outcome)
+    }
+
+    fn coarse_rows(&self) -> Vec<usize> {
+        self.operator.hierarchy.as_ref().map(Level::coarse_rows).unwrap_or_default()
+    }
+}

@@ -1,0 +1,281 @@
+//! The solver object: its stopping rule, its failures, and its life over many solves.
+
+use hotloop::Backend;
+use hotloop::iterative::Method::{BiCgStab, Pcg};
+use hotloop::iterative::Preconditioner::{Amg, Jacobi};
+use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Solver, Stop};
+use hotloop::matrix::{Csr, Generator, LduPattern, LduValues, LinearMap, norm_2, residual};
+
+/// Declares each function of a backend as a test on the CPU, in the emulator and on a GPU.
+macro_rules! on_every_backend {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn on_the_cpu() {
+                super::$name(&hotloop::Backend::Cpu);
+            }
+
+            #[test]
+            fn in_the_emulator() {
+                super::$name(&crate::emulator());
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn on_a_gpu() {
+                super::$name(&crate::gpu());
+            }
+        }
+    )*};
+}
+
+on_every_backend!(
+    the_stopping_rule_is_openfoams,
+    unsuitable_matrices_are_named,
+    bicgstab_recovers_from_a_breakdown,
+    any_scale_takes_the_same_iterations,
+    neumann_systems_converge,
+    reruns_give_the_same_bits,
+    a_stale_hierarchy_is_set_up_again,
+);
+
+/// Diffusion on `n` by `n` cells with closed walls. `coefficient(cell, axis)` is that of a cell's far face,
+/// and `anchor` is added to the first diagonal.
+fn diffusion(n: usize, anchor: f64, coefficient: impl Fn(usize, usize) -> f64) -> Csr {
+    let mut entries = vec![(0, 0, anchor)];
+    for cell in 0..n * n {
+        for (axis, stride) in [1, n].into_iter().enumerate().filter(|&(_, stride)| cell / stride % n + 1 < n)
+        {
+            let (i, j, value) = (cell as u32, (cell + stride) as u32, coefficient(cell, axis));
+            entries.extend([(i, i, value), (j, j, value), (i, j, -value), (j, i, -value)]);
+        }
+    }
+    Csr::from_entries(n * n, n * n, entries).unwrap()
+}
+
+fn by_rows<const N: usize>(rows: [[f64; N]; N]) -> Csr {
+    Csr::from_rows(N, N, |i, entries| entries.extend((0..).zip(rows[i]))).unwrap()
+}
+
+fn waves(n: usize) -> Vec<f64> {
+    (0..n).map(|i| (i as f64).sin() + 0.3).collect()
+}
+
+/// Solves from zero. A claim of convergence is held to the plain residual.
+fn solve(
+    backend: &Backend,
+    a: &Csr,
+    b: &[f64],
+    (method, preconditioner): (Method, Preconditioner),
+) -> Outcome {
+    let (mut solver, mut x) = (Solver::new(backend, a, method, preconditioner).unwrap(), vec![0.0; b.len()]);
+    let outcome = solver.solve(b, &mut x, &Controls::default()).unwrap();
+    assert!(outcome.stop != Stop::Converged || norm_2(&residual(a, &x, b)) <= 1.01e-8 * norm_2(b));
+    outcome
+}
+
+fn the_stopping_rule_is_openfoams(backend: &Backend) {
+    let a = Generator::Poisson(4).sparse().unwrap();
+    let b = waves(64);
+    for method in [Pcg, BiCgStab] {
+        let mut solver = Solver::new(backend, &a, method, Jacobi).unwrap();
+        let mut run = |tolerance, relative_tolerance, min_iterations, max_iterations| {
+            let controls = Controls {
+                norm: Norm::Sum { factor: 2.0 },
+                tolerance,
+                relative_tolerance,
+                min_iterations,
+                max_iterations,
+            };
+            let outcome = solver.solve(&b, &mut [0.0; 64], &controls).unwrap();
+            assert!(
+                (2.0 * outcome.initial_residual / b.iter().map(|b| b.abs()).sum::<f64>() - 1.0).abs() < 1e-14
+            );
+            (outcome.iterations, outcome.stop)
+        };
+        assert_eq!(run(100.0, 0.0, 0, 9), (0, Stop::Converged));
+        assert_eq!(run(100.0, 0.0, 3, 1).1, Stop::Converged);
+        assert_eq!(run(100.0, 0.0, 3, 3), (3, Stop::Converged));
+        assert_eq!(run(1e-9, 0.0, 0, 0), (1, Stop::MaxIterations));
+        assert_eq!(run(1e-9, 0.0, 4, 2), (4, Stop::MaxIterations));
+        let (loose, _) = run(1e-9, 0.01, 0, 99);
+        assert_eq!(run(1e-9, 0.01, 0, loose - 1), (loose - 1, Stop::MaxIterations));
+        assert!(loose < run(1e-9, 0.0, 0, 99).0);
+        assert_eq!(run(1e-18, 0.0, 0, 999).1, Stop::Stalled);
+    }
+}
+
+fn unsuitable_matrices_are_named(backend: &Backend) {
+    let stop = |rows, method| solve(backend, &by_rows::<2>(rows), &[1.0, -0.5], (method, Jacobi)).stop;
+    assert_eq!(stop([[1.0, 3.0], [3.0, 1.0]], Pcg), Stop::Indefinite);
+    assert_eq!(stop([[1.0, 0.0], [0.0, -1.0]], Pcg), Stop::Indefinite);
+    assert_eq!(stop([[1.0, 0.0], [0.0, -1.0]], BiCgStab), Stop::Converged);
+    assert_eq!(stop([[0.0, 1.0], [1.0, 1.0]], BiCgStab), Stop::ZeroDiagonal);
+    assert_eq!(stop([[1.0, 1.0], [1.0, 1.0]], BiCgStab), Stop::Breakdown);
+    assert_ne!(stop([[1.0, 1.0], [1.0, 1.0]], Pcg), Stop::Converged);
+    let refusal = Solver::new(backend, &by_rows([[2.0, 1.0], [0.0, 2.0]]), Pcg, Jacobi).err().unwrap();
+    assert!(refusal.to_string().contains("hotloop bicgstab"));
+    let mut solver = Solver::new(backend, &by_rows([[2.0]]), Pcg, Amg).unwrap();
+    solver.set_values(&[f64::NAN]).unwrap();
+    assert_eq!(solver.solve(&[1.0], &mut [0.0], &Controls::default()).unwrap_err().exit_status(), 2);
+    solver.set_values(&[4.0]).unwrap();
+    let mut x = [0.0];
+    solver.solve(&[1.0], &mut x, &Controls::default()).unwrap();
+    assert_eq!(x, [0.25]);
+    solver.solve(&[0.0], &mut x, &Controls::default()).unwrap();
+    assert_eq!(x, [0.0]);
+}
+
+fn bicgstab_recovers_from_a_breakdown(backend: &Backend) {
+    // r.Ar = 0 at the very start.
+    assert_eq!(
+        solve(backend, &by_rows([[1.0, -3.0], [1.0, 1.0]]), &[1.0, 1.0], (BiCgStab, Jacobi)).stop,
+        Stop::Converged
+    );
+    // The second residual is orthogonal to the first.
+    let shift = by_rows([[1.0, 0.0, 0.0], [-1.0, 1.0, 0.0], [0.0, -1.0, 1.0]]);
+    assert_eq!(solve(backend, &shift, &[1.0, 0.0, 0.0], (BiCgStab, Jacobi)).stop, Stop::Converged);
+}
+
+fn any_scale_takes_the_same_iterations(backend: &Backend) {
+    for choice in [(Pcg, Jacobi), (Pcg, Amg), (BiCgStab, Amg)] {
+        let iterations = |sign: f64, exponent: i32, exponent_of_b: i32| {
+            let mut a = Generator::TwoPhase(5).sparse().unwrap();
+            a.values_mut().iter_mut().for_each(|value| *value *= sign * 2f64.powi(exponent));
+            let b = Vec::from_iter(waves(125).iter().map(|b| b * 2f64.powi(exponent_of_b)));
+            let outcome = solve(backend, &a, &b, choice);
+            assert_eq!(outcome.stop, Stop::Converged);
+            outcome.iterations
+        };
+        assert_eq!([iterations(-1.0, 800, 700), iterations(1.0, -800, -700)], [iterations(1.0, 0, 0); 2]);
+    }
+}
+
+fn neumann_systems_converge(backend: &Backend) {
+    let water_and_air = |cell: usize, _| if cell % 18 < 6 && cell / 18 < 9 { 1e-3 } else { 1.0 };
+    for anchor in [1e-3, 0.0] {
+        let a = diffusion(18, anchor, water_and_air);
+        let outcome = solve(backend, &a, &a.multiply(&waves(a.rows())), (Pcg, Amg));
+        assert!(outcome.stop == Stop::Converged && outcome.iterations <= 20, "{outcome:?}");
+    }
+}
+
+fn reruns_give_the_same_bits(backend: &Backend) {
+    let a = Generator::TwoPhase(8).sparse().unwrap();
+    let new = || Solver::new(backend, &a, Pcg, Amg).unwrap();
+    let run = |solver: &mut Solver| {
+        let mut x = vec![0.0; a.rows()];
+        solver.set_values(a.values()).unwrap();
+        solver.solve(&waves(a.rows()), &mut x, &Controls::default()).unwrap();
+        x
+    };
+    let mut solver = new();
+    assert_eq!([run(&mut solver), run(&mut solver)], [run(&mut new()), run(&mut new())]);
+}
+
+fn a_stale_hierarchy_is_set_up_again(backend: &Backend) {
+    let stretched =
+        |along, strength| diffusion(24, 1.0, |_, axis| if axis == along { strength } else { 1.0 });
+    let mut solver = Solver::new(backend, &stretched(0, 1e4), Pcg, Amg).unwrap();
+    let mut step = |a: Csr| {
+        solver.set_values(a.values()).unwrap();
+        let controls = Controls { tolerance: 1e-5, ..Controls::default() };
+        let outcome = solver.solve(&waves(a.rows()), &mut vec![0.0; a.rows()], &controls).unwrap();
+        assert_eq!(outcome.stop, Stop::Converged);
+        (outcome.setups, outcome.iterations)
+    };
+    assert!(matches!(step(stretched(0, 1e4)), (1, ..20)));
+    assert!(matches!(step(stretched(0, 3e3)), (0, ..20)));
+    assert!(matches!(step(stretched(1, 1e4)), (1, ..55)));
+    assert!(matches!(step(stretched(1, 1e4)), (0, ..20)));
+}
+
+#[test]
+fn a_refreshed_hierarchy_follows_a_moving_interface() {
+    let at_time = |time: f64| {
+        let is_water =
+            |cell: usize| (cell / 64) as f64 <= 30.0 + 20.0 * (0.1 * (cell % 64) as f64 + time).sin();
+        let density = |cell| if is_water(cell) { 1000.0 } else { 1.0 };
+        diffusion(64, 1.0, |cell, axis| 2.0 / (density(cell) + density(cell + [1, 64][axis])))
+    };
+    let mut solver = Solver::new(&Backend::Cpu, &at_time(0.0), Pcg, Amg).unwrap();
+    for step in 0..12 {
+        solver.set_values(at_time(0.4 * f64::from(step)).values()).unwrap();
+        let outcome = solver
+            .solve(&waves(4096), &mut [0.0; 4096], &Controls { tolerance: 1e-6, ..Controls::default() })
+            .unwrap();
+        assert!(outcome.stop == Stop::Converged && outcome.iterations <= 28, "step {step}: {outcome:?}");
+    }
+}
+
+#[test]
+fn the_number_of_threads_changes_no_bit() {
+    let a = Generator::TwoPhase(36).sparse().unwrap();
+    let [alone, shared] = [1, 3].map(|threads| {
+        let mut x = vec![0.0; a.rows()];
+        let solve = || {
+            Solver::new(&Backend::Cpu, &a, Pcg, Amg)?.solve(&waves(a.rows()), &mut x, &Controls::default())
+        };
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(solve).unwrap();
+        x
+    });
+    assert!(alone == shared);
+}
+
+#[test]
+fn arrays_of_the_wrong_length_are_refused() {
+    let pattern = LduPattern { cells: 2, lower_addr: &[0], upper_addr: &[1], ..LduPattern::default() };
+    let mut solver = Solver::for_ldu(&Backend::Cpu, &pattern, Pcg, Jacobi).unwrap();
+    let values = LduValues { diag: &[2.0, 2.0], upper: &[1.0], ..LduValues::default() };
+    assert!(solver.set_ldu_values(&LduValues { upper: &[], ..values }).is_err());
+    assert!(solver.set_ldu_values(&LduValues { lower: Some(&[0.5]), ..values }).is_err());
+    assert!(solver.set_values(&[1.0]).is_err());
+    solver.set_ldu_values(&values).unwrap();
+    assert!(solver.solve(&[1.0], &mut [0.0; 2], &Controls::default()).is_err());
+    assert!(
+        solver
+            .solve(&[1.0; 2], &mut [0.0; 2], &Controls { tolerance: f64::NAN, ..Controls::default() })
+            .is_err()
+    );
+}
+
+/// OpenFOAM traps these three exceptions in a plug-in's host code.
+#[test]
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+fn valid_input_raises_no_floating_point_exception() {
+    const INVALID_ZERO_DIVIDE_OVERFLOW: i32 = 0x01 | 0x04 | 0x08;
+    unsafe extern "C" {
+        safe fn feclearexcept(exceptions: i32) -> i32;
+        safe fn fetestexcept(exceptions: i32) -> i32;
+    }
+    let identity = Csr::from_rows(100, 100, |i, entries| entries.push((i as u32, 1.0))).unwrap();
+    let matrices =
+        [identity, by_rows([[-3.0]]), diffusion(12, 0.0, |_, _| 1e-200), diffusion(12, 1e200, |_, _| 1e200)];
+    let solves = || {
+        for (a, size) in matrices.iter().flat_map(|a| [0.0, 1.0].map(|size| (a, size))) {
+            let b = a.multiply(&Vec::from_iter(waves(a.rows()).iter().map(|wave| size * wave)));
+            for choice in [(Pcg, Jacobi), (Pcg, Amg), (BiCgStab, Jacobi), (BiCgStab, Amg)] {
+                for (norm, tolerance) in [(Norm::L2, 1e-8), (Norm::OpenFoam, 1e-6), (Norm::OpenFoam, 0.0)] {
+                    feclearexcept(INVALID_ZERO_DIVIDE_OVERFLOW);
+                    let controls = Controls {
+                        norm,
+                        tolerance,
+                        min_iterations: 3,
+                        max_iterations: 600,
+                        ..Controls::default()
+                    };
+                    let mut solver = Solver::new(&Backend::Cpu, a, choice.0, choice.1).unwrap();
+                    solver.solve(&b, &mut vec![0.0; a.rows()], &controls).unwrap();
+                    assert_eq!(
+                        fetestexcept(INVALID_ZERO_DIVIDE_OVERFLOW),
+                        0,
+                        "{choice:?}, {controls:?}, {:e}",
+                        a.get(0, 0)
+                    );
+                }
+            }
+        }
+    };
+    // The flags belong to a thread, so all the work must run on one.
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(solves);
+}
