@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader, Lines};
 use std::process::{Child, ChildStderr, Stdio};
 
+use hotloop::ensemble::Ensemble;
+
 use crate::support::*;
 
 struct Watcher {
@@ -46,6 +48,9 @@ fn each_run_counts_once_through_a_kill_a_stale_marker_and_a_late_table() {
     watcher.wait_for("1 of 5 runs counted, 2 left out");
     scratch.finished_run("runs/a", 1);
     watcher.wait_for("2 of 5 runs counted, 1 left out");
+    while Ensemble::load(&scratch.path("s")).unwrap().record.members.len() < 2 {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     watcher.child.kill().unwrap();
     watcher.child.wait().unwrap();
 
@@ -57,7 +62,7 @@ fn each_run_counts_once_through_a_kill_a_stale_marker_and_a_late_table() {
     let report = watcher.finish();
     assert_eq!(scratch.cells("runs/out/eplusout/sum.csv.gz"), "15.0,150.0;30.0,300.0;45.0,450.0");
     assert_eq!((&report["runs"], &report["left_out"][0]["run"]), (&4.into(), &"c".into()));
-    assert!(report["resumed_runs"].as_u64() >= Some(1));
+    assert!(report["resumed_runs"].as_u64() >= Some(2));
 }
 
 #[test]
