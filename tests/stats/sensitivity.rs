@@ -142,6 +142,7 @@ fn unusable_parameters_are_refused_or_announced() {
         ("run,p\nrun1,1\nrun2,2\n", &["no row for the run `run10.csv`"][..]),
         ("run,p\nrun1,1\nrun2,\nrun10,3\n", &["line 3", "missing"]),
         ("run,p\nrun1,1\nrun2,2 m\nrun10,3\n", &["line 3", "`2 m` is not a number"]),
+        ("run,p,q\nrun1,1,1 m\nrun2,2,2 m\n", &["line 2", "`1 m` is not a number"]),
         ("run,p\nrun1,1\nrun1,2\n", &["line 3", "second row"]),
         ("run,p,p\nrun1,1,2\n", &["line 1", "two columns"]),
         ("p,q\n1,2\n3,4\n5,7\n", &["no column names the runs"]),

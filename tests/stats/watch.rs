@@ -74,9 +74,13 @@ fn a_watch_gives_up_on_a_killed_run_and_on_one_that_never_starts() {
     scratch.finished_run("runs/queued", 100);
     ["csv", "end"].iter().for_each(|end| scratch.age(&format!("runs/queued/eplusout.{end}"), 60));
     scratch.write("runs/queued/in.idf", "Version,25.2;");
-    let report = scratch.run("stats --watch runs --expect 5 --timeout 2 -o out");
+    scratch.finished_run("runs/stray", 100);
+    scratch.write("p.csv", "run,p\na,1\nb,2\n");
+    let report = scratch.run("stats --watch runs --expect 6 --timeout 2 --params p.csv -o out");
+    assert_has(&report["left_out"], "no row for the run `stray`");
+    assert_has(&report["notes"], "2 of the runs had finished before the watch began");
     assert_eq!(scratch.first("out/eplusout/mean.csv.gz"), 2.0);
     assert_has(&report["left_out"], "it was killed or is still running");
     assert_has(&report["left_out"], "in.idf is newer");
-    assert_has(&report["notes"], "only 4 of 5 runs had appeared");
+    assert_has(&report["notes"], "only 5 of 6 runs had appeared");
 }

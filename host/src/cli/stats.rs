@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use hotloop::ensemble::{Collector, Design, Job, Progress, Run, Sighting, Watch};
+use hotloop::ensemble::{Collector, Design, Job, LeftOut, Progress, Run, Sighting, Watch};
 use hotloop::report::{Phase, Report};
 use hotloop::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -64,7 +64,7 @@ impl Arguments {
                 "--repeat reads the runs afresh each time, so it cannot go with --watch or --state".into(),
             ));
         }
-        let start = Instant::now();
+        let (start, begun) = (Instant::now(), SystemTime::now());
         let output = self.output.output();
         let inputs: Vec<&Path> = self.params.iter().chain(&self.state).map(PathBuf::as_path).collect();
         let watch = self.watch.as_ref().zip(self.expect).map(|(folder, expected)| {
@@ -125,6 +125,10 @@ impl Arguments {
             })?;
             drop(meter);
             self.output.write(&ensemble, &inputs, report)?;
+            let old = ensemble.record.members.iter().filter(|run| run.finished() < begun).count();
+            if watch.is_some() && resumed == 0 && old > 0 {
+                caution(report, format!("{old} of the runs had finished before the watch began"));
+            }
             if self.state.is_some() {
                 report.fact("resumed_runs", resumed);
             }
@@ -154,8 +158,8 @@ impl Arguments {
 /// A bar on a terminal. Elsewhere a watch, which may last for hours, writes a line for each change.
 struct Meter {
     bar: ProgressBar,
-    writes_lines: bool,
-    shown: Cell<Option<Progress>>,
+    is_watch: bool,
+    shown: Cell<Progress>,
 }
 
 impl Meter {
@@ -165,16 +169,25 @@ impl Meter {
         let bar = ProgressBar::new(expected as u64)
             .with_style(style)
             .with_finish(indicatif::ProgressFinish::AndClear);
-        Self { writes_lines: is_watch && bar.is_hidden(), bar, shown: Cell::new(None) }
+        Self { is_watch, bar, shown: Cell::default() }
     }
 
     fn show(&self, progress: Progress) {
-        let Progress { counted, left_out } = progress;
-        let message =
-            format!("{counted} of {} runs counted, {left_out} left out", self.bar.length().unwrap_or(0));
-        if self.shown.replace(Some(progress)) != Some(progress) && self.writes_lines {
-            super::warn(&message);
+        let (counted, left_out, expected) =
+            (progress.counted, progress.left_out.len(), self.bar.length().unwrap_or(0));
+        let message = format!("{counted} of {expected} runs counted, {left_out} left out");
+        let earlier = self.shown.take();
+        if self.is_watch && progress != earlier {
+            for LeftOut { run, cause } in
+                progress.left_out.iter().filter(|run| !earlier.left_out.contains(run))
+            {
+                self.bar.suspend(|| super::warn(&format_args!("leaving out {run} for now: {cause}")));
+            }
+            if self.bar.is_hidden() {
+                super::warn(&message);
+            }
         }
+        self.shown.set(progress);
         self.bar.set_position((counted + left_out) as u64);
         self.bar.set_message(message);
     }

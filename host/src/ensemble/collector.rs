@@ -27,11 +27,11 @@ pub struct Job {
 }
 
 /// How far a collection has come.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     pub counted: usize,
     /// Runs that failed, or cannot be counted as they now are.
-    pub left_out: usize,
+    pub left_out: Vec<LeftOut>,
 }
 
 /// Gathers runs into an ensemble.
@@ -208,14 +208,20 @@ impl<'a> Collector<'a> {
     }
 
     /// The runs to read next, in whole groups.
-    fn pending<'s>(&self, sightings: &'s [Sighting]) -> Result<Vec<Candidate<'s>>>
+    fn pending<'s>(&mut self, sightings: &'s [Sighting]) -> Result<Vec<Candidate<'s>>>
     where
         'a: 's,
     {
-        let counted: HashSet<_> = self.record.members.iter().map(|member| &member.path).collect();
+        let counted: HashSet<_> = self.record.members.iter().map(|member| member.path.clone()).collect();
         let (mut pending, mut owners) = (Vec::new(), HashMap::new());
         for sighting in sightings.iter().filter(|sighting| sighting.is_ready()) {
-            let (row, candidate) = self.candidate(sighting)?;
+            let (row, candidate) = match self.candidate(sighting) {
+                Err(fault) if sighting.is_live => {
+                    self.refuse(sighting, fault)?;
+                    continue;
+                }
+                candidate => candidate?,
+            };
             if let Some((design, other)) =
                 self.job.design.as_ref().zip(owners.insert(row, &sighting.run.name))
             {
@@ -299,11 +305,6 @@ impl<'a> Collector<'a> {
 
     /// Shows the progress, and saves the state if that is due.
     fn report(&mut self, sightings: &[Sighting]) -> Result<()> {
-        let failed =
-            sightings.iter().filter(|sighting| matches!(sighting.completion, Completion::Failed(_))).count();
-        let counted = self.record.members.len();
-        let refused =
-            sightings.iter().filter(|sighting| sighting.is_ready() && self.fault(sighting).is_some()).count();
         let start = Instant::now();
         if let Some((path, intake)) = self.job.state.as_ref().zip(self.intake.as_ref())
             && !self.is_saved
@@ -315,20 +316,30 @@ impl<'a> Collector<'a> {
             self.next_checkpoint =
                 Instant::now() + CHECKPOINT_SPACING * start.elapsed().max(Duration::from_millis(10));
         }
-        (self.show)(Progress { counted, left_out: failed + refused });
+        let is_decided = |sighting: &&Sighting| {
+            sighting.is_ready()
+                || (sighting.is_settled && matches!(sighting.completion, Completion::Failed(_)))
+        };
+        let left_out = sightings.iter().filter(is_decided).filter_map(|sighting| {
+            Some(LeftOut { cause: self.own_cause(sighting)?, run: sighting.run.name.clone() })
+        });
+        (self.show)(Progress { counted: self.record.members.len(), left_out: left_out.collect() });
         Ok(())
+    }
+
+    fn own_cause(&self, sighting: &Sighting) -> Option<String> {
+        match &sighting.completion {
+            Completion::Failed(cause) | Completion::Unfinished(cause) => Some(cause.clone()),
+            _ if !sighting.is_settled => Some("its files were still changing".into()),
+            _ => self.fault(sighting).map(str::to_owned),
+        }
     }
 
     /// Why each of these runs that is not counted was left out.
     fn left_out(&self, sightings: &[Sighting]) -> Vec<LeftOut> {
         let counted: HashSet<_> = self.record.members.iter().map(|member| &member.path).collect();
-        let own_cause = |sighting: &Sighting| match &sighting.completion {
-            Completion::Failed(cause) | Completion::Unfinished(cause) => Some(cause.clone()),
-            _ if !sighting.is_settled => Some("its files were still changing".into()),
-            _ => self.fault(sighting).map(str::to_owned),
-        };
         let row_of = |sighting: &Sighting| self.candidate(sighting).ok().map(|(row, _)| row);
-        let sound = sightings.iter().filter(|sighting| own_cause(sighting).is_none());
+        let sound = sightings.iter().filter(|sighting| self.own_cause(sighting).is_none());
         let sound_rows: HashSet<_> = sound.filter_map(row_of).collect();
         let group_cause = |sighting: &Sighting| {
             let (design, group_len) = (self.job.design.as_ref()?, self.record.plan.group_len());
@@ -339,7 +350,7 @@ impl<'a> Collector<'a> {
         let uncounted = sightings.iter().filter(|sighting| !counted.contains(&sighting.run.id));
         let left_out = uncounted.map(|sighting| LeftOut {
             run: sighting.run.name.clone(),
-            cause: own_cause(sighting).or_else(|| group_cause(sighting)).unwrap_or_default(),
+            cause: self.own_cause(sighting).or_else(|| group_cause(sighting)).unwrap_or_default(),
         });
         left_out.collect()
     }

@@ -210,8 +210,11 @@ impl Intake {
 
 fn read_whole(path: &Path, sighting: &Sighting, expected: &Layout) -> Result<table::Table> {
     let table = table::read(path, Some(expected.label_name()))?;
-    // A simulator ends every line; only a file that a person saved may not.
-    if table.is_unterminated && sighting.run.is_folder {
+    // EnergyPlus ends every line, though a script or a person may not.
+    if table.is_unterminated
+        && sighting.run.is_folder
+        && (sighting.has_marker || table::is_time_series(path)?)
+    {
         return Err(Error::in_file(path, "it is cut short: its last line has no line end"));
     }
     Ok(table)

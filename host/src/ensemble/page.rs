@@ -85,10 +85,11 @@ impl Variable<'_> {
     fn values(&self) -> String {
         use Statistic::*;
         let [mean, std, min, max] = [Mean, Std, Min, Max].map(|statistic| self.averages(statistic));
-        let [above, below] =
-            [1.0, -1.0].map(|side| mean.iter().zip(&std).map(|(m, s)| m + side * s).collect::<Vec<_>>());
-        let low = min.iter().chain(&below).copied().fold(f64::INFINITY, f64::min);
-        let high = max.iter().chain(&above).copied().fold(f64::NEG_INFINITY, f64::max);
+        let edge =
+            |side: f64| (0..mean.len()).map(|i| (mean[i] + side * std[i]).max(min[i]).min(max[i])).collect();
+        let [above, below]: [Vec<_>; 2] = [1.0, -1.0].map(edge);
+        let low = min.iter().copied().fold(f64::INFINITY, f64::min);
+        let high = max.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let scaled = |values: &[f64]| {
             curve(values.iter().map(|value| if high > low { (value - low) / (high - low) } else { 0.5 }))
         };
@@ -193,8 +194,8 @@ pub(super) fn render(record: &Record, summaries: &[Summary], ddof: u32, warnings
         None => "squared correlation",
     };
     let mut guide = format!(
-        "<p>The line is the mean of the runs, the dark band one standard deviation (divisor {divisor}) either side, \
-         and the light band their range."
+        "<p>The line is the mean of the runs, the light band their range, and the dark band one standard deviation \
+         (divisor {divisor}) either side, within that range."
     );
     if record.plan.parameters > 0 {
         guide += &format!(

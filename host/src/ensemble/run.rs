@@ -94,7 +94,7 @@ impl Run {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Stamp {
     pub bytes: u64,
-    nanoseconds: u64,
+    pub nanoseconds: u64,
 }
 
 /// A run as it was found at one moment.
@@ -109,6 +109,8 @@ pub struct Sighting {
     pub(super) missing: Option<String>,
     pub(super) completion: Completion,
     pub(super) has_marker: bool,
+    /// Whether it was found in a watch.
+    pub(super) is_live: bool,
     /// Unset while the run's files may still be changing.
     pub(super) is_settled: bool,
 }
@@ -170,7 +172,7 @@ impl Sighting {
         let is_missing =
             |name: &&String| !tables.iter().any(|(found, _)| found == stem(name).unwrap_or(name));
         let missing = names.iter().find(is_missing).filter(|_| run.is_folder).cloned();
-        Self { run, tables, are_named, missing, completion, has_marker, is_settled: true }
+        Self { run, tables, are_named, missing, completion, has_marker, is_live, is_settled: true }
     }
 
     /// The size of the run's tables on disk.

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
@@ -30,6 +31,13 @@ pub struct Member {
     pub parameters: Vec<f64>,
     /// What the reader had to interpret or leave out.
     pub notes: Vec<String>,
+}
+
+impl Member {
+    /// When its last table was written.
+    pub fn finished(&self) -> SystemTime {
+        UNIX_EPOCH + Duration::from_nanos(self.stamp.nanoseconds)
+    }
 }
 
 /// A run that is not counted.

@@ -21,7 +21,7 @@ pub use write::{Compression, as_text, write};
 
 /// A name, label or cell as a message shows it: short, and without control characters.
 pub(crate) fn quoted(text: &[u8]) -> String {
-    const LONGEST: usize = 100;
+    const LONGEST: usize = 120;
     let text = String::from_utf8_lossy(text.trim_ascii());
     let shown: String =
         text.chars().take(LONGEST).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();

@@ -32,33 +32,61 @@ fn is_missing_mark(text: &[u8]) -> bool {
 
 /// Whether the text is words, which no spelling of a number or of a missing one is.
 pub(super) fn is_words(text: &[u8]) -> bool {
-    let text = text.trim_ascii();
-    text.first().is_some_and(|first| first.is_ascii_alphabetic() || !first.is_ascii())
-        && !text.iter().any(u8::is_ascii_digit)
+    let words = String::from_utf8_lossy(text.trim_ascii());
+    words.starts_with(char::is_alphabetic)
+        && !words.contains(char::is_numeric)
         && !is_number(text)
-        && !is_missing_mark(text)
+        && !is_missing_mark(text.trim_ascii())
 }
 
-/// Whether the comma could as well set off thousands, as in `1,234`.
+/// Whether the text is a number, perhaps with a unit after it.
+pub(super) fn is_quantity(text: &[u8]) -> bool {
+    let text = text.trim_ascii();
+    let end = text.iter().position(|byte| !b"0123456789+-.,".contains(byte)).unwrap_or(text.len());
+    is_number(text) || (is_number(&text[..end]) && text.get(end) != Some(&b'_'))
+}
+
+/// Whether the number's mark could as well set off thousands, as in `1,234` and `1.234`.
 fn may_group_thousands(text: &[u8]) -> bool {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    matches!(digits, [b'1'..=b'9', ..])
-        && (5..=7).contains(&digits.len())
-        && digits[digits.len() - 4] == b','
-        && digits.iter().all(|byte| byte.is_ascii_digit() || *byte == b',')
+    match text.strip_prefix(b"-").unwrap_or(text) {
+        [b'1'..=b'9', more @ .., b',' | b'.', a, b, c] => {
+            more.len() <= 2 && more.iter().chain([a, b, c]).all(u8::is_ascii_digit)
+        }
+        _ => false,
+    }
 }
 
-/// Reads the cells of one file, and holds them to one decimal mark.
+/// How a file uses points, or commas, in its numbers.
+#[derive(Default)]
+struct Mark {
+    is_used: bool,
+    /// The first number in which it may set off thousands, and its line.
+    doubtful: Option<(u64, String)>,
+    /// Whether it is known to be a decimal mark somewhere.
+    is_decimal: bool,
+}
+
+impl Mark {
+    fn see(&mut self, text: &[u8], line: u64) {
+        self.is_used = true;
+        if may_group_thousands(text) {
+            self.doubtful.get_or_insert_with(|| (line, quoted(text)));
+        } else {
+            self.is_decimal = true;
+        }
+    }
+}
+
+/// Reads the cells of one file, taking points and commas as decimal marks, and notes where that is in doubt.
 pub(super) struct Numbers {
-    first_point: Option<u64>,
-    first_comma: Option<(u64, String)>,
-    comma_is_decimal: bool,
+    point: Mark,
+    comma: Mark,
 }
 
 impl Numbers {
     /// Spreadsheets separate with semicolons just where the comma is the decimal mark.
     pub(super) fn new(separator: u8) -> Self {
-        Self { first_point: None, first_comma: None, comma_is_decimal: separator == b';' }
+        Self { point: Mark::default(), comma: Mark { is_decimal: separator == b';', ..Mark::default() } }
     }
 
     pub(super) fn read(&mut self, text: &[u8], line: u64) -> Result<Content, String> {
@@ -66,13 +94,12 @@ impl Numbers {
         let value = if text.is_empty() {
             return Ok(Content::Blank);
         } else if let Some(value) = parse(text) {
-            if self.first_point.is_none() && text.contains(&b'.') {
-                self.first_point = Some(line);
+            if text.contains(&b'.') {
+                self.point.see(text, line);
             }
             value
         } else if let Some(value) = parse_with_comma(text) {
-            self.first_comma.get_or_insert_with(|| (line, quoted(text)));
-            self.comma_is_decimal |= !may_group_thousands(text);
+            self.comma.see(text, line);
             value
         } else if is_missing_mark(text) {
             f64::NAN
@@ -85,14 +112,12 @@ impl Numbers {
         Ok(if value.is_finite() { Content::Number(value) } else { Content::NotFinite })
     }
 
-    /// The line and the cause, if the file's commas cannot safely be read as decimal marks.
+    /// The line and the cause, if some mark cannot safely be read as a decimal one.
     pub(super) fn doubt(self) -> Option<(u64, String)> {
-        let (line, number) = self.first_comma?;
-        let cause = match self.first_point {
-            Some(other) => format!("{number} has a comma, but a number on line {other} has a point"),
-            None if self.comma_is_decimal => return None,
-            None => format!("the comma in {number} may mark decimals or thousands"),
-        };
-        Some((line, format!("{cause}; save the file with decimal points and no thousands separators")))
+        let Self { point, comma } = self;
+        let of_comma = comma.doubtful.filter(|_| !comma.is_decimal || point.is_used);
+        let (line, number) = of_comma.or(point.doubtful.filter(|_| comma.is_used))?;
+        let advice = "save the file with decimal points and no thousands separators";
+        Some((line, format!("the mark in {number} may set off decimals or thousands; {advice}")))
     }
 }

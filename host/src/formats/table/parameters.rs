@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::head::{Head, is_blank};
-use super::numbers::{Content, Numbers, is_number};
+use super::numbers::{Content, Numbers, is_number, is_quantity};
 use super::quoted;
 use crate::{Error, Result};
 
@@ -71,7 +71,7 @@ impl ParameterTable {
         }
 
         let cells = |column: usize| records.iter().map(move |(_, record)| record[column].as_slice());
-        let has_numbers = |&column: &usize| cells(column).any(is_number);
+        let has_numbers = |&column: &usize| cells(column).any(is_quantity);
         let is_key_name = |&column: &usize| {
             let name = text(&header[column]).to_lowercase().replace([' ', '_', '-'], "");
             KEY_NAMES.contains(&name.as_str()) && cells(column).any(|cell| !is_blank(cell))
