@@ -74,6 +74,33 @@ fn a_result_never_replaces_an_input() {
     assert_eq!(fs::read_to_string(scratch.path("mean.csv")).unwrap(), table(1));
 }
 
+#[cfg(unix)]
+fn snapshot(scratch: &Scratch) -> std::collections::BTreeSet<(std::path::PathBuf, Vec<u8>)> {
+    let paths = fs::read_dir(scratch.path("out")).unwrap().map(|entry| entry.unwrap().path());
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+#[test]
+#[cfg(unix)]
+fn ctrl_c_while_writing_leaves_earlier_results_and_nothing_else() {
+    use std::os::unix::process::ExitStatusExt;
+    let scratch = Scratch::new();
+    scratch.write("a.csv", table(1));
+    scratch.run("stats a.csv -o out");
+    let before = snapshot(&scratch);
+    scratch.write("a.csv", format!("t,a\n{}", "1,0.1234567890123\n".repeat(20_000)));
+    // So many results take seconds to write.
+    let thresholds: String = (0..1000).map(|value| format!(" --threshold {value}")).collect();
+    let mut child = scratch.command(&format!("stats a.csv -o out{thresholds}")).spawn().unwrap();
+    while fs::read_dir(scratch.path("out")).unwrap().count() == before.len() {
+        assert!(child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().unwrap();
+    assert_eq!(child.wait().unwrap().signal(), Some(2));
+    assert_eq!(snapshot(&scratch), before);
+}
+
 /// A limit on the size of files stands in for a full disk.
 #[test]
 #[cfg(unix)]
@@ -81,11 +108,7 @@ fn a_failed_write_exits_3_and_leaves_earlier_results() {
     let scratch = Scratch::new();
     scratch.write("a.csv", table(1));
     scratch.run("stats a.csv -o out");
-    let snapshot = || {
-        let paths = fs::read_dir(scratch.path("out")).unwrap().map(|entry| entry.unwrap().path());
-        paths.map(|path| (fs::read(&path).unwrap(), path)).collect::<std::collections::BTreeSet<_>>()
-    };
-    let before = snapshot();
+    let before = snapshot(&scratch);
     let output = std::process::Command::new("sh")
         .args([
             "-c",
@@ -97,5 +120,5 @@ fn a_failed_write_exits_3_and_leaves_earlier_results() {
         .unwrap();
     assert_eq!(output.status.code(), Some(3));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write"));
-    assert_eq!(snapshot(), before);
+    assert_eq!(snapshot(&scratch), before);
 }

@@ -107,6 +107,8 @@ impl Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
+    #[cfg(unix)]
+    tidy_up_if_interrupted();
     let session = Session::new(options);
     let outcome = command.run(&session).and_then(|report| {
         if session.options.json {
@@ -123,6 +125,21 @@ pub fn main() -> ExitCode {
         },
         |()| 0,
     ))
+}
+
+/// On Ctrl-C or a request to stop, removes unfinished outputs and then dies of the signal, as a shell expects.
+#[cfg(unix)]
+fn tidy_up_if_interrupted() {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
+    std::thread::spawn(move || {
+        for signal in &mut signals {
+            hotloop::formats::file::abandon_outputs(|| {
+                warn(&"interrupted; no file is left half written");
+                let _ = signal_hook::low_level::emulate_default_handler(signal);
+            });
+        }
+    });
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no failure.

@@ -133,7 +133,7 @@ impl Output {
             staged.push(Staged::write(path, |file| file.write_all(page.as_bytes()))?);
         }
         let files = staged.len();
-        staged.into_iter().try_for_each(Staged::commit)?;
+        Staged::commit_all(staged)?;
         Ok(files)
     }
 }
