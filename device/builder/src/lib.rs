@@ -29,6 +29,10 @@ const KERNEL_FLAGS: &[&str] = &[
     "-Clto=fat",
     "-Ccodegen-units=1",
     "--emit=asm,link",
+    // rustc does not mark functions convergent, so before inlining LLVM would copy a call that holds a
+    // barrier into both arms of a branch.
+    "-Cllvm-args=--simplifycfg-max-small-block-size=-1",
+    "-Cllvm-args=--callsite-splitting-duplication-threshold=0",
     // Register tiles stay out of local memory only if their loops unroll.
     "-Cllvm-args=--unroll-threshold=4000",
     // A call passes its arrays through local memory, and closures cannot be marked for inlining.

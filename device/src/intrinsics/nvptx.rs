@@ -32,6 +32,8 @@ unsafe extern "unadjusted" {
     safe fn ballot(mask: u32, vote: bool) -> u32;
     #[link_name = "llvm.nvvm.redux.sync.umax"]
     safe fn redux_max(value: u32, mask: u32) -> u32;
+    #[link_name = "llvm.nvvm.barrier.cta.sync.all"]
+    safe fn block_barrier(id: u32);
     #[link_name = "llvm.nvvm.bar.warp.sync"]
     safe fn warp_barrier(mask: u32);
     #[link_name = "llvm.nvvm.mma.m8n8k4.row.col.f64"]
@@ -86,8 +88,8 @@ pub fn arch() -> Arch {
 
 #[inline(always)]
 pub fn sync_threads() {
-    // SAFETY: the emulator's tests show that every thread of the block arrives.
-    unsafe { nvptx::_syncthreads() }
+    // The form that is not `.aligned` stays defined should the compiler copy it into divergent branches.
+    block_barrier(0)
 }
 
 #[inline(always)]

@@ -391,12 +391,10 @@ mod tests {
         let probes: Vec<_> = MODULES.iter().filter(|(name, ..)| *name == "probe").collect();
         assert_eq!(probes.len(), Arch::ALL.len());
         for (_, sm, ptx) in probes {
-            let entry = ptx.split(".entry ").find(|entry| entry.starts_with("one_barrier(")).unwrap();
-            assert_eq!(
-                entry.matches("bar.sync").count() + entry.matches("barrier.sync").count(),
-                1,
-                "sm_{sm}"
-            );
+            for (name, barriers) in [("one_barrier(", 1), ("gather(", 4)] {
+                let entry = ptx.split(".entry ").find(|entry| entry.starts_with(name)).unwrap();
+                assert_eq!(entry.matches("barrier.sync").count(), barriers, "{name}) for sm_{sm}");
+            }
         }
     }
 }
