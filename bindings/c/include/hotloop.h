@@ -1,0 +1,341 @@
+// The C interface of hotloop. Generated from bindings/c/src; `cargo test -p hotloop-c` says how to refresh it.
+//
+// Arrays have the lengths stated, count from 0, and are not kept after a call. Outputs do not overlap inputs,
+// unless a function allows it. A handle serves one thread at a time; different handles are independent.
+// A struct of options that is all zeros, or NULL in its place, gives the defaults.
+
+#ifndef HOTLOOP_H
+#define HOTLOOP_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// How a call ended. For all but `HOTLOOP_OK`, `hotloop_last_error` gives the cause.
+typedef enum hotloop_status {
+  HOTLOOP_OK = 0,
+  // The method does not suit the matrix, broke down, or failed its check.
+  HOTLOOP_NUMERICAL = 1,
+  HOTLOOP_BAD_INPUT = 2,
+  // No GPU, too little memory, or a fault of the driver.
+  HOTLOOP_MACHINE = 3,
+  // The matrix has no inverse in double precision.
+  HOTLOOP_SINGULAR = 4,
+  // An iterative solve stopped above its tolerance. Its last iterate and its outcome are written.
+  HOTLOOP_NOT_CONVERGED = 5,
+  // A bug in hotloop. Destroy the handle that met it.
+  HOTLOOP_INTERNAL = 6,
+} hotloop_status;
+
+// A sparse matrix with its analysis and its factors.
+typedef struct hotloop_direct hotloop_direct;
+
+// An iterative solver, with its matrix and preconditioner on one backend.
+typedef struct hotloop_iterative hotloop_iterative;
+
+// The moments of an ensemble so far, in memory that does not grow with the runs.
+typedef struct hotloop_stats hotloop_stats;
+
+// A square matrix by rows, with both triangles. Columns ascend within a row, and none repeats.
+typedef struct hotloop_csr {
+  size_t rows;
+  // `rows + 1` of them. Row `i` has the entries from `offsets[i]` up to `offsets[i + 1]`.
+  const uint32_t *offsets;
+  const uint32_t *columns;
+  const double *values;
+} hotloop_csr;
+
+typedef uint32_t hotloop_backend;
+
+typedef struct hotloop_placement {
+  hotloop_backend backend;
+  // Which GPU, counted from 0.
+  uint32_t device;
+} hotloop_placement;
+
+typedef uint32_t hotloop_kind;
+
+typedef struct hotloop_direct_options {
+  struct hotloop_placement placement;
+  hotloop_kind kind;
+  // The most bytes to take on the card, or 0 for what is free. Factors beyond it are kept on the host.
+  size_t gpu_memory;
+} hotloop_direct_options;
+
+// What a factorisation found.
+typedef struct hotloop_factors {
+  // The kind that was used.
+  hotloop_kind kind;
+  // The entries of L, or of L and U.
+  size_t entries;
+  // An estimate for the scaled matrix.
+  double condition;
+  // The numbers of positive and of negative eigenvalues; both 0 for LU.
+  size_t positive;
+  size_t negative;
+} hotloop_factors;
+
+typedef uint32_t hotloop_norm;
+
+// When a solve stops. Start from `hotloop_default_stopping`.
+typedef struct hotloop_stopping {
+  hotloop_norm norm;
+  // For `HOTLOOP_NORM_SUM`.
+  double norm_factor;
+  // The solve has converged when the residual is below this,
+  double tolerance;
+  // or below this times the initial residual.
+  double relative_tolerance;
+  // Wins over both convergence and `max_iterations`.
+  uint32_t min_iterations;
+  // A solve that needs any iteration makes one, even if this is 0.
+  uint32_t max_iterations;
+} hotloop_stopping;
+
+typedef uint32_t hotloop_method;
+
+typedef uint32_t hotloop_preconditioner;
+
+typedef struct hotloop_iterative_options {
+  struct hotloop_placement placement;
+  hotloop_method method;
+  hotloop_preconditioner preconditioner;
+} hotloop_iterative_options;
+
+// The addresses of a matrix in OpenFOAM's storage. Positions that are given twice are summed.
+typedef struct hotloop_ldu_pattern {
+  size_t cells;
+  size_t faces;
+  // Face `f` puts `upper[f]` in row `lower_addr[f]` and column `upper_addr[f]`, and `lower[f]` opposite.
+  const uint32_t *lower_addr;
+  const uint32_t *upper_addr;
+  // The faces of coupled patches, each side counted.
+  size_t interface_faces;
+  // The cell behind each of those faces.
+  const uint32_t *interface_rows;
+  // The cell on its other side.
+  const uint32_t *interface_columns;
+} hotloop_ldu_pattern;
+
+// The coefficients for a `hotloop_ldu_pattern`.
+typedef struct hotloop_ldu_values {
+  const double *diag;
+  const double *upper;
+  // NULL for a symmetric matrix.
+  const double *lower;
+  // OpenFOAM's `interfaceBouCoeffs`: the matrix holds their negatives.
+  const double *interface_coefficients;
+} hotloop_ldu_values;
+
+typedef struct hotloop_outcome {
+  uint32_t iterations;
+  double initial_residual;
+  // Recomputed from the matrix and the final `x`.
+  double residual;
+  // Spent on setting up a multigrid hierarchy, on fitting it to new values, and on the rest.
+  double setup_seconds;
+  double refresh_seconds;
+  double solve_seconds;
+} hotloop_outcome;
+
+typedef uint32_t hotloop_design;
+
+typedef struct hotloop_stats_options {
+  struct hotloop_placement placement;
+  // 0 divides the variance by n, and 1 by n - 1.
+  uint32_t ddof;
+  // Not 0 for skewness and kurtosis.
+  uint32_t higher_moments;
+  // The number of parameters that come with each run.
+  size_t parameters;
+  hotloop_design design;
+  size_t threshold_count;
+  const double *thresholds;
+} hotloop_stats_options;
+
+typedef uint32_t hotloop_statistic;
+
+// The cheapest kind that suits the values.
+#define HOTLOOP_KIND_AUTO 0
+
+#define HOTLOOP_KIND_CHOLESKY 1
+
+#define HOTLOOP_KIND_LDLT 2
+
+#define HOTLOOP_KIND_LU 3
+
+// Conjugate gradients, for symmetric matrices that are positive or negative definite.
+#define HOTLOOP_METHOD_PCG 0
+
+#define HOTLOOP_METHOD_BICGSTAB 1
+
+// Multigrid for PCG, Jacobi for BiCGStab.
+#define HOTLOOP_PRECONDITIONER_AUTO 0
+
+#define HOTLOOP_PRECONDITIONER_AMG 1
+
+#define HOTLOOP_PRECONDITIONER_JACOBI 2
+
+// `|b - A x| / |b|` in the Euclidean norm.
+#define HOTLOOP_NORM_L2 0
+
+// `sum |b - A x|` over OpenFOAM's `normFactor`.
+#define HOTLOOP_NORM_OPENFOAM 1
+
+// `sum |b - A x|` over the caller's `norm_factor`.
+#define HOTLOOP_NORM_SUM 2
+
+// The GPU, if there is one and the problem is large enough to gain.
+#define HOTLOOP_BACKEND_AUTO 0
+
+// The GPU, or `HOTLOOP_MACHINE`.
+#define HOTLOOP_BACKEND_GPU 1
+
+#define HOTLOOP_BACKEND_CPU 2
+
+// Runs are independent samples.
+#define HOTLOOP_DESIGN_NONE 0
+
+// Saltelli groups in SALib's order: A, AB1 to ABD, B, for D parameters.
+#define HOTLOOP_DESIGN_SALTELLI 1
+
+// A, AB1 to ABD, BA1 to BAD, B.
+#define HOTLOOP_DESIGN_SALTELLI_SECOND_ORDER 2
+
+#define HOTLOOP_STATISTIC_COUNT 0
+
+#define HOTLOOP_STATISTIC_SUM 1
+
+#define HOTLOOP_STATISTIC_MEAN 2
+
+#define HOTLOOP_STATISTIC_VARIANCE 3
+
+#define HOTLOOP_STATISTIC_STD 4
+
+#define HOTLOOP_STATISTIC_MIN 5
+
+#define HOTLOOP_STATISTIC_MAX 6
+
+#define HOTLOOP_STATISTIC_SKEWNESS 7
+
+// Less 3, so 0 for a normal distribution.
+#define HOTLOOP_STATISTIC_KURTOSIS 8
+
+// The share of values above threshold `index`.
+#define HOTLOOP_STATISTIC_EXCEEDANCE 9
+
+// The correlation with parameter `index`.
+#define HOTLOOP_STATISTIC_PEARSON 10
+
+// The standardised regression coefficient of parameter `index`.
+#define HOTLOOP_STATISTIC_SRC 11
+
+// The share of the variance that the regression explains.
+#define HOTLOOP_STATISTIC_R2 12
+
+// The Sobol indices of parameter `index`.
+#define HOTLOOP_STATISTIC_SOBOL_FIRST 13
+
+#define HOTLOOP_STATISTIC_SOBOL_TOTAL 14
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The cause of this thread's latest failure, or "". Valid until its next one.
+const char *hotloop_last_error(void);
+
+// The library's version, such as "1.2.3".
+const char *hotloop_version(void);
+
+// Copies and orders `matrix`. Its values guide the pivots, so they should be typical ones.
+enum hotloop_status hotloop_direct_analyse(const struct hotloop_csr *matrix,
+                                           const struct hotloop_direct_options *options,
+                                           struct hotloop_direct **solver);
+
+// Factors the matrix: with new `values`, one for each entry, or with those it holds if that is NULL.
+//
+// `factors` may be NULL.
+enum hotloop_status hotloop_direct_factor(struct hotloop_direct *solver,
+                                          const double *values,
+                                          struct hotloop_factors *factors);
+
+// Solves `A x = b` for `count` right-hand sides, stored one after another, and checks the result.
+//
+// `x` may be `b`, and is written only on success. `backward_error` may be NULL.
+enum hotloop_status hotloop_direct_solve(struct hotloop_direct *solver,
+                                         size_t count,
+                                         const double *b,
+                                         double *x,
+                                         double *backward_error);
+
+// Where the solver runs. Valid as long as the solver.
+const char *hotloop_direct_device(const struct hotloop_direct *solver);
+
+// Frees a solver. NULL is allowed.
+void hotloop_direct_destroy(struct hotloop_direct *solver);
+
+// The Euclidean norm, a tolerance of 1e-8, and at most 10,000 iterations.
+struct hotloop_stopping hotloop_default_stopping(void);
+
+// Makes a solver for the pattern of `matrix`, holding its values.
+enum hotloop_status hotloop_iterative_create_csr(const struct hotloop_csr *matrix,
+                                                 const struct hotloop_iterative_options *options,
+                                                 struct hotloop_iterative **solver);
+
+// Makes a solver for a mesh. It holds zeros until `hotloop_iterative_set_ldu_values`.
+enum hotloop_status hotloop_iterative_create_ldu(const struct hotloop_ldu_pattern *pattern,
+                                                 const struct hotloop_iterative_options *options,
+                                                 struct hotloop_iterative **solver);
+
+// Replaces the values of a solver made from CSR, one for each entry.
+enum hotloop_status hotloop_iterative_set_csr_values(struct hotloop_iterative *solver, const double *values);
+
+// Replaces the values of a solver made for a mesh.
+enum hotloop_status hotloop_iterative_set_ldu_values(struct hotloop_iterative *solver,
+                                                     const struct hotloop_ldu_values *values);
+
+// Improves `x`, which holds a starting guess, toward the solution of `A x = b`.
+//
+// `stopping` and `outcome` may be NULL. After `HOTLOOP_NUMERICAL`, `x` holds neither guess nor solution.
+enum hotloop_status hotloop_iterative_solve(struct hotloop_iterative *solver,
+                                            const double *b,
+                                            double *x,
+                                            const struct hotloop_stopping *stopping,
+                                            struct hotloop_outcome *outcome);
+
+// Where the solver runs, such as "gpu (NVIDIA H200)". Valid as long as the solver.
+const char *hotloop_iterative_device(const struct hotloop_iterative *solver);
+
+// Frees a solver. NULL is allowed.
+void hotloop_iterative_destroy(struct hotloop_iterative *solver);
+
+// Makes an empty ensemble of runs with `cells` values each.
+enum hotloop_status hotloop_stats_create(size_t cells,
+                                         const struct hotloop_stats_options *options,
+                                         struct hotloop_stats **stats);
+
+// Adds one run, or with a design one whole group, run after run. Each has a value for every cell, where NaN
+// means absent, and one for every parameter. A call that is refused changes nothing.
+enum hotloop_status hotloop_stats_push(struct hotloop_stats *stats,
+                                       const double *values,
+                                       const double *parameters);
+
+// Writes a statistic of every cell, NaN where it is undefined. More runs may follow.
+//
+// `index` picks the threshold or parameter, for statistics that have one.
+enum hotloop_status hotloop_stats_get(struct hotloop_stats *stats,
+                                      hotloop_statistic statistic,
+                                      size_t index,
+                                      double *values);
+
+// Where the ensemble is kept. Valid as long as the ensemble.
+const char *hotloop_stats_device(const struct hotloop_stats *stats);
+
+// Frees an ensemble. NULL is allowed.
+void hotloop_stats_destroy(struct hotloop_stats *stats);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* HOTLOOP_H */

@@ -1,0 +1,183 @@
+//! Crossing from C and back: statuses, the last error, panics, floating-point traps and pointers.
+
+use std::cell::RefCell;
+use std::ffi::{CString, c_char, c_int};
+use std::panic::{self, AssertUnwindSafe};
+use std::{ptr, slice};
+
+use hotloop::{Error, Result};
+
+/// How a call ended. For all but `HOTLOOP_OK`, `hotloop_last_error` gives the cause.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum hotloop_status {
+    HOTLOOP_OK = 0,
+    /// The method does not suit the matrix, broke down, or failed its check.
+    HOTLOOP_NUMERICAL = 1,
+    HOTLOOP_BAD_INPUT = 2,
+    /// No GPU, too little memory, or a fault of the driver.
+    HOTLOOP_MACHINE = 3,
+    /// The matrix has no inverse in double precision.
+    HOTLOOP_SINGULAR = 4,
+    /// An iterative solve stopped above its tolerance. Its last iterate and its outcome are written.
+    HOTLOOP_NOT_CONVERGED = 5,
+    /// A bug in hotloop. Destroy the handle that met it.
+    HOTLOOP_INTERNAL = 6,
+}
+
+use hotloop_status::*;
+
+pub(crate) struct Failure(pub hotloop_status, pub String);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let status = match (&error, error.exit_status()) {
+            (Error::Singular(_), _) => HOTLOOP_SINGULAR,
+            (_, 1) => HOTLOOP_NUMERICAL,
+            (_, 2) => HOTLOOP_BAD_INPUT,
+            _ => HOTLOOP_MACHINE,
+        };
+        Self(status, error.to_string())
+    }
+}
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+/// The cause of this thread's latest failure, or "". Valid until its next one.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|text| text.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The library's version, such as "1.2.3".
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Room for any platform's `fenv_t`.
+#[repr(C, align(16))]
+struct FloatEnvironment([u8; 64]);
+
+unsafe extern "C" {
+    safe fn feholdexcept(saved: &mut FloatEnvironment) -> c_int;
+    fn fesetenv(saved: &FloatEnvironment) -> c_int;
+}
+
+/// Runs the body of an entry point.
+///
+/// Rust code and the CUDA driver take it that floating-point exceptions do not trap, and threads inherit the
+/// setting from the one that starts them. So the caller's traps are off until the return.
+pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
+    let mut saved = FloatEnvironment([0; 64]);
+    feholdexcept(&mut saved);
+    let outcome = catching(body);
+    // SAFETY: `feholdexcept` has filled `saved`.
+    unsafe { fesetenv(&saved) };
+    let Err(Failure(status, cause)) = outcome else { return HOTLOOP_OK };
+    // While a thread exits, its text may be gone already.
+    let _ = LAST_ERROR.try_with(|last| last.replace(text(&cause)));
+    status
+}
+
+/// Not inlined, so that no arithmetic is moved out to where traps are on.
+#[inline(never)]
+fn catching(body: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+        Err(Failure(HOTLOOP_INTERNAL, format!("a bug in hotloop: {}", message.unwrap_or("no message"))))
+    })
+}
+
+pub(crate) fn text(text: &str) -> CString {
+    CString::new(text).unwrap_or_default()
+}
+
+pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
+    argument.ok_or_else(|| Error::Input(format!("{name} is NULL")))
+}
+
+/// The choice that a constant of the header stands for.
+pub(crate) fn chosen<T: Copy>(constant: u32, name: &str, choices: &[(u32, T)]) -> Result<T> {
+    let found = choices.iter().find(|choice| choice.0 == constant).map(|choice| choice.1);
+    found.ok_or_else(|| Error::Input(format!("{constant} is none of the header's constants for {name}")))
+}
+
+fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<()> {
+    if length > isize::MAX as usize / size_of::<T>() {
+        return Err(Error::Input(format!("{name} cannot have {length} elements")));
+    }
+    if start.is_null() || !start.is_aligned() {
+        return Err(Error::Input(format!("{name} is NULL or misaligned, but needs {length} elements")));
+    }
+    Ok(())
+}
+
+/// # Safety
+/// Unless it is null, `start` must point at `length` elements that nothing writes during `'a`.
+pub(crate) unsafe fn input<'a, T>(start: *const T, length: usize, name: &str) -> Result<&'a [T]> {
+    if length == 0 {
+        return Ok(&[]);
+    }
+    check_array(start, length, name)?;
+    // SAFETY: checked above, and otherwise the caller's duty.
+    Ok(unsafe { slice::from_raw_parts(start, length) })
+}
+
+/// # Safety
+/// Unless it is null, `start` must point at `length` elements that nothing else uses during `'a`.
+pub(crate) unsafe fn output<'a>(start: *mut f64, length: usize, name: &str) -> Result<&'a mut [f64]> {
+    if length == 0 {
+        return Ok(&mut []);
+    }
+    check_array(start, length, name)?;
+    // SAFETY: checked above, and otherwise the caller's duty.
+    Ok(unsafe { slice::from_raw_parts_mut(start, length) })
+}
+
+/// Writes a new handle, or NULL if `make` fails.
+pub(crate) fn create<T>(handle: Option<&mut *mut T>, make: impl FnOnce() -> Result<T>) -> hotloop_status {
+    guarded(|| {
+        let handle = required(handle, "the place for the handle")?;
+        *handle = ptr::null_mut();
+        *handle = Box::into_raw(Box::new(make()?));
+        Ok(())
+    })
+}
+
+/// # Safety
+/// `handle` is null, or comes from [`create`] and is not used again.
+pub(crate) unsafe fn destroy<T>(handle: *mut T) {
+    guarded(|| {
+        // SAFETY: the caller's duty.
+        drop((!handle.is_null()).then(|| unsafe { Box::from_raw(handle) }));
+        Ok(())
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_status() {
+        assert_eq!(guarded(|| panic!("index {} is wrong", std::hint::black_box(7))), HOTLOOP_INTERNAL);
+        assert_eq!(LAST_ERROR.take().to_str(), Ok("a bug in hotloop: index 7 is wrong"));
+    }
+
+    #[test]
+    fn the_header_is_fresh() {
+        let folder = env!("CARGO_MANIFEST_DIR");
+        let config = cbindgen::Config::from_file(format!("{folder}/cbindgen.toml")).unwrap();
+        let builder = cbindgen::Builder::new().with_config(config).with_src(format!("{folder}/src/lib.rs"));
+        let mut fresh = Vec::new();
+        builder.generate().unwrap().write(&mut fresh);
+        let path = format!("{folder}/include/hotloop.h");
+        if std::env::var_os("HOTLOOP_WRITE_HEADER").is_some() {
+            std::fs::write(&path, &fresh).unwrap();
+        }
+        assert!(std::fs::read(path).unwrap() == fresh, "run this test with HOTLOOP_WRITE_HEADER=1");
+    }
+}

@@ -1,0 +1,263 @@
+//! PCG and BiCGStab: a pattern once, then values and right-hand sides many times.
+
+use std::ffi::{CString, c_char};
+
+use hotloop::iterative::{Controls, Method, Norm, Preconditioner, Solver, Stop};
+use hotloop::report::Phase;
+use hotloop::{Backend, Error, Result};
+
+use crate::boundary::hotloop_status::{self, HOTLOOP_NOT_CONVERGED, HOTLOOP_NUMERICAL};
+use crate::boundary::{Failure, chosen, create, destroy, guarded, input, output, required};
+use crate::matrix::{hotloop_csr, hotloop_ldu_pattern, hotloop_ldu_values};
+use crate::placement::hotloop_placement;
+
+/// The rows from which a solver that is used again and again is faster on the GPU.
+const GPU_ROWS: usize = 20_000;
+
+pub type hotloop_method = u32;
+/// Conjugate gradients, for symmetric matrices that are positive or negative definite.
+pub const HOTLOOP_METHOD_PCG: hotloop_method = 0;
+pub const HOTLOOP_METHOD_BICGSTAB: hotloop_method = 1;
+
+pub type hotloop_preconditioner = u32;
+/// Multigrid for PCG, Jacobi for BiCGStab.
+pub const HOTLOOP_PRECONDITIONER_AUTO: hotloop_preconditioner = 0;
+pub const HOTLOOP_PRECONDITIONER_AMG: hotloop_preconditioner = 1;
+pub const HOTLOOP_PRECONDITIONER_JACOBI: hotloop_preconditioner = 2;
+
+pub type hotloop_norm = u32;
+/// `|b - A x| / |b|` in the Euclidean norm.
+pub const HOTLOOP_NORM_L2: hotloop_norm = 0;
+/// `sum |b - A x|` over OpenFOAM's `normFactor`.
+pub const HOTLOOP_NORM_OPENFOAM: hotloop_norm = 1;
+/// `sum |b - A x|` over the caller's `norm_factor`.
+pub const HOTLOOP_NORM_SUM: hotloop_norm = 2;
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct hotloop_iterative_options {
+    pub placement: hotloop_placement,
+    pub method: hotloop_method,
+    pub preconditioner: hotloop_preconditioner,
+}
+
+/// When a solve stops. Start from `hotloop_default_stopping`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hotloop_stopping {
+    pub norm: hotloop_norm,
+    /// For `HOTLOOP_NORM_SUM`.
+    pub norm_factor: f64,
+    /// The solve has converged when the residual is below this,
+    pub tolerance: f64,
+    /// or below this times the initial residual.
+    pub relative_tolerance: f64,
+    /// Wins over both convergence and `max_iterations`.
+    pub min_iterations: u32,
+    /// A solve that needs any iteration makes one, even if this is 0.
+    pub max_iterations: u32,
+}
+
+#[repr(C)]
+pub struct hotloop_outcome {
+    pub iterations: u32,
+    pub initial_residual: f64,
+    /// Recomputed from the matrix and the final `x`.
+    pub residual: f64,
+    /// Spent on setting up a multigrid hierarchy, on fitting it to new values, and on the rest.
+    pub setup_seconds: f64,
+    pub refresh_seconds: f64,
+    pub solve_seconds: f64,
+}
+
+/// An iterative solver, with its matrix and preconditioner on one backend.
+pub struct hotloop_iterative {
+    solver: Solver,
+    storage: Storage,
+    device: CString,
+}
+
+enum Storage {
+    Csr { entries: usize },
+    Ldu { faces: usize, interface_faces: usize },
+}
+
+fn build(
+    options: Option<&hotloop_iterative_options>,
+    rows: usize,
+    storage: Storage,
+    make: impl FnOnce(&Backend, Method, Preconditioner) -> Result<Solver>,
+) -> Result<hotloop_iterative> {
+    use Preconditioner::{Amg, Jacobi};
+    let options = options.copied().unwrap_or_default();
+    let methods =
+        [(HOTLOOP_METHOD_PCG, (Method::Pcg, Amg)), (HOTLOOP_METHOD_BICGSTAB, (Method::BiCgStab, Jacobi))];
+    let (method, usual) = chosen(options.method, "the method", &methods)?;
+    let choices = [
+        (HOTLOOP_PRECONDITIONER_AUTO, usual),
+        (HOTLOOP_PRECONDITIONER_AMG, Amg),
+        (HOTLOOP_PRECONDITIONER_JACOBI, Jacobi),
+    ];
+    let preconditioner = chosen(options.preconditioner, "the preconditioner", &choices)?;
+    let (backend, device) = options.placement.open(rows >= GPU_ROWS)?;
+    Ok(hotloop_iterative { solver: make(&backend, method, preconditioner)?, storage, device })
+}
+
+/// The Euclidean norm, a tolerance of 1e-8, and at most 10,000 iterations.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_default_stopping() -> hotloop_stopping {
+    let Controls { tolerance, relative_tolerance, min_iterations, max_iterations, .. } = Controls::default();
+    hotloop_stopping {
+        norm: HOTLOOP_NORM_L2,
+        norm_factor: 1.0,
+        tolerance,
+        relative_tolerance,
+        min_iterations,
+        max_iterations,
+    }
+}
+
+/// Makes a solver for the pattern of `matrix`, holding its values.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_create_csr(
+    matrix: Option<&hotloop_csr>,
+    options: Option<&hotloop_iterative_options>,
+    solver: Option<&mut *mut hotloop_iterative>,
+) -> hotloop_status {
+    create(solver, || {
+        // SAFETY: the header's contract.
+        let a = unsafe { required(matrix, "matrix")?.copy() }?;
+        let storage = Storage::Csr { entries: a.nnz() };
+        build(options, a.rows(), storage, |backend, method, preconditioner| {
+            Solver::new(backend, &a, method, preconditioner)
+        })
+    })
+}
+
+/// Makes a solver for a mesh. It holds zeros until `hotloop_iterative_set_ldu_values`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_create_ldu(
+    pattern: Option<&hotloop_ldu_pattern>,
+    options: Option<&hotloop_iterative_options>,
+    solver: Option<&mut *mut hotloop_iterative>,
+) -> hotloop_status {
+    create(solver, || {
+        // SAFETY: the header's contract.
+        let mesh = unsafe { required(pattern, "pattern")?.view() }?;
+        let storage =
+            Storage::Ldu { faces: mesh.lower_addr.len(), interface_faces: mesh.interface_rows.len() };
+        build(options, mesh.cells, storage, |backend, method, preconditioner| {
+            Solver::for_ldu(backend, &mesh, method, preconditioner)
+        })
+    })
+}
+
+/// Replaces the values of a solver made from CSR, one for each entry.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_set_csr_values(
+    solver: Option<&mut hotloop_iterative>,
+    values: *const f64,
+) -> hotloop_status {
+    guarded(|| {
+        let hotloop_iterative { solver, storage: Storage::Csr { entries }, .. } = required(solver, "solver")?
+        else {
+            return Err(Error::Input("this solver was made for LDU values".into()).into());
+        };
+        // SAFETY: the header's contract.
+        Ok(solver.set_values(unsafe { input(values, *entries, "values") }?)?)
+    })
+}
+
+/// Replaces the values of a solver made for a mesh.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_set_ldu_values(
+    solver: Option<&mut hotloop_iterative>,
+    values: Option<&hotloop_ldu_values>,
+) -> hotloop_status {
+    guarded(|| {
+        let hotloop_iterative { solver, storage: Storage::Ldu { faces, interface_faces }, .. } =
+            required(solver, "solver")?
+        else {
+            return Err(Error::Input("this solver was made for CSR values".into()).into());
+        };
+        // SAFETY: the header's contract.
+        let values = unsafe { required(values, "values")?.view(solver.rows(), *faces, *interface_faces) }?;
+        Ok(solver.set_ldu_values(&values)?)
+    })
+}
+
+/// Improves `x`, which holds a starting guess, toward the solution of `A x = b`.
+///
+/// `stopping` and `outcome` may be NULL. After `HOTLOOP_NUMERICAL`, `x` holds neither guess nor solution.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_solve(
+    solver: Option<&mut hotloop_iterative>,
+    b: *const f64,
+    x: *mut f64,
+    stopping: Option<&hotloop_stopping>,
+    outcome: Option<&mut hotloop_outcome>,
+) -> hotloop_status {
+    guarded(|| {
+        let solver = &mut required(solver, "solver")?.solver;
+        let hotloop_stopping {
+            norm,
+            norm_factor,
+            tolerance,
+            relative_tolerance,
+            min_iterations,
+            max_iterations,
+        } = stopping.copied().unwrap_or_else(|| hotloop_default_stopping());
+        let norms = [
+            (HOTLOOP_NORM_L2, Norm::L2),
+            (HOTLOOP_NORM_OPENFOAM, Norm::OpenFoam),
+            (HOTLOOP_NORM_SUM, Norm::Sum { factor: norm_factor }),
+        ];
+        let norm = chosen(norm, "the norm", &norms)?;
+        if b == x && solver.rows() > 0 && !b.is_null() {
+            return Err(Error::Input("b and x must be different arrays".into()).into());
+        }
+        // SAFETY: the header's contract.
+        let (b, x) = unsafe { (input(b, solver.rows(), "b")?, output(x, solver.rows(), "x")?) };
+        let end = solver.solve(
+            b,
+            x,
+            &Controls { norm, tolerance, relative_tolerance, min_iterations, max_iterations },
+        )?;
+        if let Some(outcome) = outcome {
+            let seconds = |phase| end.seconds.get(phase).unwrap_or(0.0);
+            *outcome = hotloop_outcome {
+                iterations: end.iterations,
+                initial_residual: end.initial_residual,
+                residual: end.residual,
+                setup_seconds: seconds(Phase::Setup),
+                refresh_seconds: seconds(Phase::Refresh),
+                solve_seconds: seconds(Phase::Solve),
+            };
+        }
+        let (status, cause) = match end.stop {
+            Stop::Converged => return Ok(()),
+            Stop::MaxIterations => (HOTLOOP_NOT_CONVERGED, "the limit on iterations was reached"),
+            Stop::Stalled => (HOTLOOP_NOT_CONVERGED, "round-off keeps the residual above the tolerance"),
+            Stop::Breakdown => (HOTLOOP_NUMERICAL, "the method broke down, perhaps on a singular matrix"),
+            Stop::Indefinite => (HOTLOOP_NUMERICAL, "the matrix is not definite, as PCG needs"),
+            Stop::ZeroDiagonal => (HOTLOOP_NUMERICAL, "the matrix has a zero on its diagonal"),
+        };
+        Err(Failure(
+            status,
+            format!("{cause}: the residual is {:.3e} after {} iterations", end.residual, end.iterations),
+        ))
+    })
+}
+
+/// Where the solver runs, such as "gpu (NVIDIA H200)". Valid as long as the solver.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_iterative_device(solver: Option<&hotloop_iterative>) -> *const c_char {
+    solver.map_or(c"", |solver| &solver.device).as_ptr()
+}
+
+/// Frees a solver. NULL is allowed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_destroy(solver: *mut hotloop_iterative) {
+    // SAFETY: the header's contract.
+    unsafe { destroy(solver) }
+}

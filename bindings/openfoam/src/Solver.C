@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-3.0-or-later
+// `solver hotloop;` for symmetric and asymmetric matrices.
+
+#include "IOobject.H"
+#include "PrecisionAdaptor.H"
+#include "Settings.H"
+#include "System.H"
+#include "objectRegistry.H"
+
+#include <set>
+
+namespace Foam::hotloop
+{
+
+class Solver : public lduMatrix::solver
+{
+    //- Writes `news` to the log, the first time that it comes up for this field.
+    void sayOnce(const std::string& news, const std::string& detail = "") const
+    {
+        static std::set<std::string> said;
+        const std::string line = "hotloop: " + fieldName_ + ": " + news;
+        if (said.insert(line).second)
+        {
+            Info<< line.c_str() << detail.c_str() << endl;
+        }
+    }
+
+    //- The entry's own smoother or preconditioner shows which stock solver it had before.
+    solverPerformance fallBack
+    (
+        word name,
+        const string& reason,
+        scalarField& psi,
+        const scalarField& source,
+        const direction component
+    ) const
+    {
+        dictionary controls(controlDict_);
+        const bool symmetric = matrix_.symmetric();
+        if (name.empty() && controls.found("smoother") && !controls.found("preconditioner"))
+        {
+            name = symmetric ? "GAMG" : "smoothSolver";
+        }
+        else if (name.empty())
+        {
+            name = symmetric ? "PCG" : "PBiCGStab";
+        }
+        if (!controls.found("preconditioner"))
+        {
+            controls.add("preconditioner", word(symmetric ? "DIC" : "DILU"));
+        }
+        if (!controls.found("smoother"))
+        {
+            controls.add("smoother", word("GaussSeidel"));
+        }
+        controls.set("solver", name);
+        sayOnce("falls back to " + name, ", because " + reason);
+        return New(fieldName_, matrix_, interfaceBouCoeffs_, interfaceIntCoeffs_, interfaces_, controls)
+            ->solve(psi, source, component);
+    }
+
+    solveScalarField product(const scalarField& psi, const direction component) const
+    {
+        solveScalarField result(psi.size());
+        // Jump cyclics know the field by its address, so this must be `psi` itself.
+        matrix_.Amul
+        (
+            result, ConstPrecisionAdaptor<solveScalar, scalar>(psi)(), interfaceBouCoeffs_, interfaces_, component
+        );
+        return result;
+    }
+
+    solveScalarField residual(const scalarField& source, const solveScalarField& product) const
+    {
+        return solveScalarField(ConstPrecisionAdaptor<solveScalar, scalar>(source)() - product);
+    }
+
+    void publish(const solveScalarField& residual, const bool initial) const
+    {
+        matrix_.setResidualField(ConstPrecisionAdaptor<scalar, solveScalar>(residual)(), fieldName_, initial);
+    }
+
+public:
+
+    TypeName("hotloop");
+
+    using lduMatrix::solver::solver;
+
+    //- OpenFOAM finds the first residual and its scale, and hotloop the correction that removes it.
+    solverPerformance solve(scalarField& psi, const scalarField& source, const direction component) const override
+    {
+        const Settings settings(controlDict_);
+        const solveScalarField Apsi(product(psi, component));
+        const solveScalarField first(residual(source, Apsi));
+        publish(first, true);
+        solveScalarField scratch(psi.size());
+        const solveScalar scale = normFactor
+        (
+            ConstPrecisionAdaptor<solveScalar, scalar>(psi)(),
+            ConstPrecisionAdaptor<solveScalar, scalar>(source)(),
+            Apsi,
+            scratch
+        );
+        const double size = gSumMag(first, matrix_.mesh().comm());
+        solverPerformance performance(typeName, fieldName_, size/scale, size/scale);
+
+        if (minIter_ > 0 || !performance.checkConvergence(tolerance_, relTol_, log_))
+        {
+            hotloop_stopping stopping{};
+            stopping.norm = HOTLOOP_NORM_SUM;
+            stopping.norm_factor = scale;
+            stopping.tolerance = tolerance_;
+            stopping.relative_tolerance = relTol_;
+            stopping.min_iterations = max(minIter_, label(0));
+            stopping.max_iterations = max(maxIter_, label(1));
+
+            hotloop_outcome outcome{};
+            System& system = System::of(*this);
+            const bool isSolved =
+                system.takePattern(*this, settings.options)
+             && system.takeValues(*this, component)
+             && system.correct(psi, first, stopping, outcome);
+            if (!isSolved)
+            {
+                return fallBack(settings.fallback, system.obstacle(), psi, source, component);
+            }
+            if (UPstream::master(matrix_.mesh().comm()))
+            {
+                sayOnce(system.description());
+            }
+            if (log_ >= 2)
+            {
+                Info<< "hotloop: seconds in setup " << outcome.setup_seconds << ", refresh "
+                    << outcome.refresh_seconds << ", solve " << outcome.solve_seconds << endl;
+            }
+            performance.nIterations() = outcome.iterations;
+            performance.finalResidual() = outcome.residual;
+            performance.checkConvergence(tolerance_, relTol_, log_);
+        }
+
+        const lduMesh& mesh = matrix_.mesh();
+        if (mesh.hasDb() && mesh.thisDb().contains(IOobject::scopedName("residual", fieldName_)))
+        {
+            publish(residual(source, product(psi, component)), false);
+        }
+        return performance;
+    }
+};
+
+defineTypeNameAndDebug(Solver, 0);
+
+static lduMatrix::solver::addsymMatrixConstructorToTable<Solver> addSymmetric;
+static lduMatrix::solver::addasymMatrixConstructorToTable<Solver> addAsymmetric;
+
+}
