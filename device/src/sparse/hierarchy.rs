@@ -6,8 +6,8 @@ use super::reduction::{self, Reduction};
 use super::scalars::quotient;
 use crate::intrinsics::math::{fma, sqrt};
 use crate::intrinsics::thread::{block_dim_x, count_1d, index_1d, sync_threads, thread_idx_x};
-use crate::intrinsics::warp::{warp_ballot, warp_shuffle_xor};
-use crate::{In, Out, SharedMemory};
+use crate::intrinsics::warp::{sync_warp, warp_ballot, warp_shuffle_idx, warp_shuffle_xor};
+use crate::{In, Out, Shared, SharedMemory};
 
 /// A CSR matrix whose columns ascend in each row. The host has checked its indices.
 #[repr(C)]
@@ -27,19 +27,22 @@ impl Rows<'_> {
     /// The entry at a position, or zero.
     #[inline(always)]
     fn get(self, row: usize, column: u32) -> f64 {
-        let mut low = self.offsets.get(row);
-        let mut length = self.offsets.get(row + 1) - low;
-        while length > 1 {
-            let half = length / 2;
-            low += if self.columns.get((low + half) as usize) <= column { half } else { 0 };
-            length -= half;
-        }
-        if length == 1 && self.columns.get(low as usize) == column {
-            self.values.get(low as usize)
-        } else {
-            0.0
-        }
+        let first = self.offsets.get(row);
+        let length = self.offsets.get(row + 1) - first;
+        let at = last_at_most(first, length, column, |at| self.columns.get(at)) as usize;
+        if length > 0 && self.columns.get(at) == column { self.values.get(at) } else { 0.0 }
     }
+}
+
+/// Of `length` ascending items from `first` on, the last that is at most `wanted`, or else the first.
+#[inline(always)]
+fn last_at_most(mut first: u32, mut length: u32, wanted: u32, item: impl Fn(usize) -> u32) -> u32 {
+    while length > 1 {
+        let half = length / 2;
+        first += if item((first + half) as usize) <= wanted { half } else { 0 };
+        length -= half;
+    }
+    first
 }
 
 /// `inverses[i] = 1 / a[i][i]`, or 0 where that cannot be formed. The sums count the positive and the
@@ -66,31 +69,75 @@ impl InvertDiagonal<'_> {
     }
 }
 
-/// A row's smoothing weight, from its inverse diagonal and, for each entry, the value and the inverse
-/// diagonal of its column. It is the inverse diagonal over Gershgorin's bound for the symmetrically scaled
-/// matrix, so the weighted matrix has no eigenvalue above 1, and none has to be estimated.
+/// Lanes in aligned groups of a power of two, up to a warp. Group `i` of the grid has row `i`.
+#[derive(Clone, Copy)]
+struct Group {
+    row: usize,
+    lanes: u32,
+    /// This lane's place in the group.
+    part: u32,
+}
+
+impl Group {
+    #[inline(always)]
+    fn new(lane_bits: u32) -> Self {
+        let lanes = 1 << lane_bits;
+        Self { row: index_1d() >> lane_bits, lanes, part: thread_idx_x() as u32 & (lanes - 1) }
+    }
+
+    /// The ends of the row, or of nothing if the group lies past the last.
+    #[inline(always)]
+    fn span(self, offsets: In<u32>) -> (u32, u32) {
+        if self.row + 1 < offsets.len() { (offsets.get(self.row), offsets.get(self.row + 1)) } else { (0, 0) }
+    }
+
+    /// This lane's share of `first..end`.
+    #[inline(always)]
+    fn share(self, (first, end): (u32, u32)) -> impl Iterator<Item = usize> {
+        let mut next = first + self.part;
+        core::iter::from_fn(move || {
+            next += self.lanes;
+            (next - self.lanes < end).then_some((next - self.lanes) as usize)
+        })
+    }
+}
+
+/// What an entry adds to Gershgorin's bound for its row, given the inverse diagonal of its column.
 #[inline(always)]
-pub fn smoothing_weight(inverse: f64, entries: impl Iterator<Item = (f64, f64)>) -> f64 {
-    let sum = entries.fold(0.0, |sum, (value, inverse)| sum + value.abs() * sqrt(inverse.abs()));
+pub fn bound_term(value: f64, inverse: f64) -> f64 {
+    value.abs() * sqrt(inverse.abs())
+}
+
+/// A row's smoothing weight, from its inverse diagonal and the sum of its [`bound_term`]s. It is the inverse
+/// diagonal over Gershgorin's bound for the symmetrically scaled matrix, so the weighted matrix has no
+/// eigenvalue above 1, and none has to be estimated.
+#[inline(always)]
+pub fn smoothing_weight(inverse: f64, sum: f64) -> f64 {
     quotient(inverse, sum * sqrt(inverse.abs())).unwrap_or(0.0)
 }
 
-/// Thread `i` writes the [`smoothing_weight`] of row `i`. 12 bytes an entry and 20 a row.
+/// Each row's [`smoothing_weight`]. A group of `2^lane_bits` lanes has a row, and its first lane writes.
+/// 12 bytes an entry and 20 a row.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Weigh<'a> {
     pub a: Rows<'a>,
     pub inverses: In<'a, f64>,
     pub weights: Out<'a, f64>,
+    pub lane_bits: u32,
 }
 kernel!(weigh(Weigh<'_>), threads = 128);
 
 impl Weigh<'_> {
     fn run(self) {
-        let i = index_1d();
-        if i < self.weights.len() {
-            let entry = |k| (self.a.values.get(k), self.inverses.get(self.a.columns.get(k) as usize));
-            self.weights.set(i, smoothing_weight(self.inverses.get(i), self.a.span(i).map(entry)));
+        let group = Group::new(self.lane_bits);
+        let term = |k| bound_term(self.a.values.get(k), self.inverses.get(self.a.columns.get(k) as usize));
+        let mut sum: f64 = group.share(group.span(self.a.offsets)).map(term).sum();
+        for bit in 0..self.lane_bits {
+            sum += warp_shuffle_xor(sum, 1 << bit);
+        }
+        if group.row < self.weights.len() && group.part == 0 {
+            self.weights.set(group.row, smoothing_weight(self.inverses.get(group.row), sum));
         }
     }
 }
@@ -102,13 +149,14 @@ pub const LUMPED: u8 = u8::MAX;
 /// on the strong couplings.
 ///
 /// `entries` has each value of the matrix's row with its slot, which is the place in the prolongator's row of
-/// its column's aggregate. `own` is the slot of the row's own. `store` is called for each of `slots` places.
+/// its column's aggregate. `own` is the slot of the row's own. `store` is called for each of `places`.
 #[inline(always)]
 pub fn interpolation_row(
     entries: impl Iterator<Item = (f64, u8)> + Clone,
     inverse_diagonal: f64,
     damping: f64,
-    (own, slots): (u8, usize),
+    own: u8,
+    places: impl Iterator<Item = usize>,
     mut store: impl FnMut(usize, f64),
 ) {
     let (lumped, strong) = entries.clone().fold((0.0, 0.0), |(lumped, strong), (value, slot)| {
@@ -117,7 +165,7 @@ pub fn interpolation_row(
     // The floor matters once new values have made weak the couplings that were strong.
     let bound = ((lumped.abs() + strong) * inverse_diagonal.abs()).max(0.2);
     let step = damping * inverse_diagonal / bound;
-    for place in 0..slots {
+    for place in places {
         let is_own = place == own as usize;
         let coupled = |sum, (value, slot): (f64, u8)| if slot as usize == place { sum + value } else { sum };
         store(
@@ -127,7 +175,9 @@ pub fn interpolation_row(
     }
 }
 
-/// Thread `i` writes the [`interpolation_row`] `i` of the prolongator, whose row offsets are `offsets`.
+/// Each [`interpolation_row`] of the prolongator, whose row offsets are `offsets`. A group of `2^lane_bits`
+/// lanes has a row, and its lanes take the places in turn.
+///
 /// `slots` has an element for each entry of `a`, and `own` for each row. 9 bytes an entry read, 8 written.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -139,31 +189,32 @@ pub struct Interpolate<'a> {
     pub offsets: In<'a, u32>,
     pub values: Out<'a, f64>,
     pub damping: f64,
+    pub lane_bits: u32,
 }
 kernel!(interpolate(Interpolate<'_>), threads = 128);
 
 impl Interpolate<'_> {
     fn run(self) {
-        let i = index_1d();
-        if i < self.own.len() {
-            let (first, end) = (self.offsets.get(i) as usize, self.offsets.get(i + 1) as usize);
+        let group = Group::new(self.lane_bits);
+        let (i, (first, end)) = (group.row, group.span(self.offsets));
+        if first + group.part < end {
             let entries = self.a.span(i).map(|k| (self.a.values.get(k), self.slots.get(k)));
-            let store = |place, value| self.values.set(first + place, value);
-            interpolation_row(
-                entries,
-                self.inverses.get(i),
-                self.damping,
-                (self.own.get(i), end - first),
-                store,
-            );
+            let (places, store) = (group.share((0, end - first)), |place, value| {
+                self.values.set(first as usize + place, value)
+            });
+            interpolation_row(entries, self.inverses.get(i), self.damping, self.own.get(i), places, store);
         }
     }
 }
 
-/// The values of `C = A B` on a known pattern.
+const MULTIPLY_THREADS: usize = 128;
+/// A group holds this many entries of its row for each of its lanes, and makes another pass if there are more.
+pub const HELD_ENTRIES: usize = 6;
+
+/// The values of `C = A B` on a known pattern, each summed in the order of `A`'s columns.
 ///
-/// A row of `C` has `width` groups of `2^lane_bits` lanes, up to 32. The groups take its entries in turn; the
-/// lanes of one take the terms in turn, looking each up in `B`, and the first of them writes the sum.
+/// A group of `2^lane_bits` lanes has a row of `C`, and keeps its columns and sums in shared memory. For one
+/// entry of `A` after another, the lanes share out the row of `B`, and look up where each product belongs.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct MultiplyMatrices<'a> {
@@ -172,38 +223,62 @@ pub struct MultiplyMatrices<'a> {
     pub offsets: In<'a, u32>,
     pub columns: In<'a, u32>,
     pub values: Out<'a, f64>,
-    pub width: u32,
     pub lane_bits: u32,
 }
-kernel!(multiply_matrices(MultiplyMatrices<'_>), threads = 128);
+kernel!(
+    multiply_matrices(MultiplyMatrices<'_>),
+    threads = MULTIPLY_THREADS,
+    shared = MULTIPLY_THREADS * (HELD_ENTRIES + 1) * 12
+);
 
 impl MultiplyMatrices<'_> {
     fn run(self) {
-        let lanes = 1u32 << self.lane_bits;
-        let (group, part) = (index_1d() >> self.lane_bits, index_1d() as u32 & (lanes - 1));
-        let (row, place) = (group / self.width as usize, (group % self.width as usize) as u32);
-        let span = |offsets: In<u32>| {
-            if row + 1 < offsets.len() { (offsets.get(row), offsets.get(row + 1)) } else { (0, 0) }
-        };
-        let ((first, end), (first_term, end_of_terms)) = (span(self.offsets), span(self.a.offsets));
-        let mut entry = first + place;
-        while warp_ballot(entry < end) != 0 {
-            let mut sum = 0.0;
-            if entry < end {
-                let (column, mut term) = (self.columns.get(entry as usize), first_term + part);
-                while term < end_of_terms {
-                    let factor = self.b.get(self.a.columns.get(term as usize) as usize, column);
-                    sum = fma(self.a.values.get(term as usize), factor, sum);
-                    term += lanes;
+        let group = Group::new(self.lane_bits);
+        let mut shared = SharedMemory::of_block();
+        // The spare element of each lane sets the groups of a warp on different banks.
+        let (room, start) = (
+            MULTIPLY_THREADS * (HELD_ENTRIES + 1),
+            (thread_idx_x() - group.part as usize) * (HELD_ENTRIES + 1),
+        );
+        let (sums, columns) = (shared.take::<f64>(room).skip(start), shared.take::<u32>(room).skip(start));
+        let (mut first, end) = group.span(self.offsets);
+        while warp_ballot(first < end) != 0 {
+            let held = (end - first).min(group.lanes * HELD_ENTRIES as u32);
+            for k in group.share((0, held)) {
+                columns.set(k, self.columns.get(first as usize + k));
+                sums.set(k, 0.0);
+            }
+            sync_warp();
+            self.add_products(group, held, columns, sums);
+            group.share((0, held)).for_each(|k| self.values.set(first as usize + k, sums.get(k)));
+            first += held;
+        }
+    }
+
+    #[inline(always)]
+    fn add_products(self, group: Group, held: u32, columns: Shared<u32>, sums: Shared<f64>) {
+        let (mut term, end) = if held > 0 { group.span(self.a.offsets) } else { (0, 0) };
+        let first_lane = thread_idx_x() - group.part as usize;
+        while warp_ballot(term < end) != 0 {
+            // Each lane fetches one entry of `A`, so that their waits overlap.
+            let (mut value, mut span) = (0.0, [0; 2]);
+            if term + group.part < end {
+                let (at, offsets) = ((term + group.part) as usize, self.b.offsets);
+                let row = self.a.columns.get(at) as usize;
+                (value, span) = (self.a.values.get(at), [offsets.get(row), offsets.get(row + 1)]);
+            }
+            for lane in first_lane..first_lane + group.lanes as usize {
+                let (factor, [from, to]) = (warp_shuffle_idx(value, lane), warp_shuffle_idx(span, lane));
+                for k in group.share((from, to)) {
+                    let (column, other) = (self.b.columns.get(k), self.b.values.get(k));
+                    let at = last_at_most(0, held, column, |at| columns.get(at)) as usize;
+                    if columns.get(at) == column {
+                        sums.set(at, fma(factor, other, sums.get(at)));
+                    }
                 }
+                sync_warp();
             }
-            for bit in 0..self.lane_bits {
-                sum += warp_shuffle_xor(sum, 1 << bit);
-            }
-            if entry < end && part == 0 {
-                self.values.set(entry as usize, sum);
-            }
-            entry += self.width;
+            term += group.lanes;
         }
     }
 }

@@ -1,14 +1,17 @@
 //! Sums over a whole launch, handed to the solve's scalars without a visit to the host.
 
 use super::scalars::{Scalars, Stage, status};
-use crate::intrinsics::thread::{block_dim_x, block_idx_x, grid_dim_x, thread_idx_x};
-use crate::{In, Out, SharedMemory, block, grid};
+use crate::intrinsics::thread::{block_dim_x, block_idx_x, grid_dim_x, spin, thread_idx_x};
+use crate::{In, Out, SharedMemory, block};
 
 /// The most sums that one launch makes.
 pub const MOST_SUMS: usize = 6;
 
 /// The shared memory that [`Reduction::finish`] takes.
-pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8 + 16;
+pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8;
+
+/// The bits of a sum that has not arrived: a NaN that is never sent.
+pub const AWAITED: u64 = u64::MAX;
 
 /// Whether the launch belongs to an iteration that was queued before the solve had ended. `gate` is the
 /// solve's status, or empty for a launch that always runs.
@@ -22,10 +25,8 @@ pub fn is_halted(gate: In<u32>) -> bool {
 #[derive(Clone, Copy)]
 pub struct Reduction<'a> {
     pub scalars: Out<'a, Scalars>,
-    /// [`MOST_SUMS`] for each block.
-    pub parts: Out<'a, f64>,
-    /// One zero, which is restored.
-    pub counter: Out<'a, u32>,
+    /// [`MOST_SUMS`] for each block, all [`AWAITED`], as they are left again.
+    pub parts: Out<'a, u64>,
     pub stage: Stage,
     /// Not 0 if the launch is to do nothing once the solve has ended.
     pub gated: u32,
@@ -40,24 +41,31 @@ impl Reduction<'_> {
         (self.gated == 0 || status == status::RUNNING).then_some((step, scale))
     }
 
-    /// Every thread brings its sums. The block that ends last adds the blocks' parts by their numbers, so the
-    /// order is fixed by the size of the grid, and its first thread updates the scalars.
+    /// Every thread brings its sums. The last block adds the blocks' parts by their numbers, so the order is
+    /// fixed by the size of the grid, and its first thread updates the scalars. A part announces its own
+    /// arrival, which spares the two fences that a counter would need.
     #[inline(always)]
     pub fn finish<const N: usize>(self, sums: [f64; N], shared: &mut SharedMemory) {
         let add = |a: [f64; N], b: [f64; N]| core::array::from_fn(|k| a[k] + b[k]);
-        let (scratch, slot) = (shared.take::<[f64; N]>(32), shared.take(1));
-        let parts = self.parts.cast::<[f64; N]>();
+        let (scratch, parts) = (shared.take::<[f64; N]>(32), self.parts.cast::<[u64; N]>());
         let part = block::reduce(sums, [0.0; N], scratch, add);
-        if thread_idx_x() == 0 {
-            parts.set(block_idx_x(), part);
-        }
-        if !grid::arrives_last(self.counter, grid_dim_x(), slot) {
+        let last = grid_dim_x() - 1;
+        if block_idx_x() < last {
+            if thread_idx_x() == 0 {
+                parts.publish(block_idx_x(), part.map(|sum| sum.to_bits().min(AWAITED - 1)));
+            }
             return;
         }
-        let mut total = [0.0; N];
+        let mut total = if thread_idx_x() == 0 { part } else { [0.0; N] };
         let mut block = thread_idx_x();
-        while block < grid_dim_x() {
-            total = add(total, parts.observe(block));
+        while block < last {
+            let bits = parts.observe(block);
+            if bits.iter().fold(false, |any, &bits| any | (bits == AWAITED)) {
+                spin();
+                continue;
+            }
+            parts.publish(block, [AWAITED; N]);
+            total = add(total, bits.map(f64::from_bits));
             block += block_dim_x();
         }
         let total = block::reduce(total, [0.0; N], scratch, add);

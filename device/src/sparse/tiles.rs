@@ -8,15 +8,17 @@ use core::array::from_fn;
 use crate::intrinsics::math::fma;
 use crate::intrinsics::thread::{count_1d, index_1d};
 use crate::intrinsics::warp::{WARP_SIZE, lane_id, sync_warp, warp_id, warp_shuffle_idx, warp_shuffle_xor};
-use crate::{In, Plain, Shared, SharedMemory, warp};
+use crate::{In, Out, Plain, Shared, SharedMemory, warp};
 
 /// The entries that one lane has in flight.
 const SLOTS: usize = 8;
 /// The most entries in a tile of short rows. One byte then tells where a row starts.
 pub const TILE_ENTRIES: usize = SLOTS * WARP_SIZE - 1;
-/// A narrow index has 16 bits: which of a tile's pages of columns, and the place in that page.
+/// A narrow index has 16 bits: a place in a page of columns, above the number of one of the tile's pages.
 pub const PAGE_BITS: u32 = 13;
 pub const PAGES: usize = 1 << (16 - PAGE_BITS);
+/// The rows of a [`kind::BLOCK`]: the unknowns of a solid's node, or half of a shell's.
+pub const BLOCK_ROWS: usize = 3;
 
 /// The shared memory that [`Tiles::for_each_row`] takes in a block of `threads`.
 pub const fn shared_bytes(threads: usize) -> usize {
@@ -27,10 +29,10 @@ pub const fn shared_bytes(threads: usize) -> usize {
 pub mod kind {
     /// Short rows whose columns lie in a few pages.
     pub const NARROW: u8 = 0;
-    /// The same, where all rows have one pattern of at least 32 entries, which is stored once.
-    pub const BLOCK: u8 = 1;
     /// Short rows with scattered columns.
-    pub const WIDE: u8 = 2;
+    pub const WIDE: u8 = 1;
+    /// [`super::BLOCK_ROWS`] rows of one pattern. Only the first one's columns are read.
+    pub const BLOCK: u8 = 2;
     /// One row of more than [`super::TILE_ENTRIES`].
     pub const LONG: u8 = 3;
     /// One row too long for a warp, whose pieces an earlier launch has summed; or empty rows.
@@ -44,9 +46,9 @@ pub struct Tile {
     pub first_row: u32,
     /// Where its values start; for [`kind::PIECES`], its pieces.
     pub first: u32,
-    /// Where its narrow indices start; for a single row, the number of its values or pieces.
+    /// Where its narrow indices start; else the length of a row, in values or pieces.
     pub extra: u32,
-    /// Four bytes: the kind, the number of rows, the number of entries, and the length of a block's rows.
+    /// Three bytes: the kind, the number of rows, and the number of entries if the rows are short.
     pub shape: u32,
 }
 
@@ -70,14 +72,15 @@ impl Tile {
     }
 }
 
-/// A matrix. A product moves 8 bytes a value, 2 a narrow or 4 a wide index, 1 a row and 48 a tile.
+/// A matrix. A product moves 8 bytes a value, 2 a narrow or 4 a wide index, and 16 a tile; short
+/// rows add 1 a row, and narrow indices 32 a tile.
 ///
 /// The host builds all arrays from a checked pattern, so every index is in range.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
     pub tiles: In<'a, Tile>,
-    /// [`PAGES`] for each tile. A column is its narrow index plus the page's number here, wrapping.
+    /// [`PAGES`] for each tile: the first column of each.
     pub pages: In<'a, u32>,
     pub narrow: In<'a, u16>,
     pub columns: In<'a, u32>,
@@ -138,7 +141,11 @@ impl Tiles<'_> {
             let mut sum = 0.0;
             if tile.kind() <= kind::WIDE {
                 let (from, to) = (self.starts.get(row), self.starts.get(row + 1));
-                self.multiply_short(tile, number(turn), x, products);
+                if tile.entries() as usize <= SLOTS / 2 * WARP_SIZE {
+                    self.multiply_short::<{ SLOTS / 2 }>(tile, number(turn), x, products);
+                } else {
+                    self.multiply_short::<SLOTS>(tile, number(turn), x, products);
+                }
                 let within = |start: u8| u32::from(start.wrapping_sub(tile.first as u8));
                 let mut at = within(from) + part;
                 while at < within(to) {
@@ -150,6 +157,8 @@ impl Tiles<'_> {
                     at = term(4);
                 }
                 sync_warp();
+            } else if tile.kind() == kind::BLOCK {
+                sum = self.multiply_block(tile, x);
             } else if tile.kind() == kind::LONG {
                 sum = lane_product(self.columns, self.values, x, tile.first, tile.extra);
             } else {
@@ -174,41 +183,58 @@ impl Tiles<'_> {
     /// Leaves the product of each entry of the tile in `products`. Lanes past the end repeat the last entry,
     /// which costs less than leaving them out.
     #[inline(always)]
-    fn multiply_short(self, tile: Tile, number: u32, x: In<f64>, products: Shared<f64>) {
+    fn multiply_short<const N: usize>(self, tile: Tile, number: u32, x: In<f64>, products: Shared<f64>) {
         let lane = lane_id() as u32;
-        let entries = slots(tile.first + lane, tile.first + tile.entries() - 1);
-        let values: [_; SLOTS] = from_fn(|slot| self.values.stream(entries[slot] as usize));
-        let columns: [_; SLOTS] = if tile.kind() == kind::WIDE {
+        let entries = slots::<N>(tile.first + lane, tile.first + tile.entries() - 1);
+        let values: [_; N] = from_fn(|slot| self.values.stream(entries[slot] as usize));
+        let columns: [_; N] = if tile.kind() == kind::WIDE {
             from_fn(|slot| self.columns.stream(entries[slot] as usize))
         } else {
+            // Every eighth lane holds the same page, so the low bits of an index name a lane that has its page.
             let page = self.pages.stream((number * PAGES as u32 + lane % PAGES as u32) as usize);
-            let narrow: [u32; SLOTS] = if tile.kind() == kind::NARROW {
-                let shift = tile.extra.wrapping_sub(tile.first);
-                from_fn(|slot| self.narrow.stream(entries[slot].wrapping_add(shift) as usize).into())
-            } else {
-                let (length, mut place) = (tile.shape >> 24, lane);
-                from_fn(|_| {
-                    let index = self.narrow.get((tile.extra + place) as usize);
-                    place = (place + WARP_SIZE as u32).min((place + WARP_SIZE as u32).wrapping_sub(length));
-                    index.into()
-                })
-            };
-            from_fn(|slot| {
-                warp_shuffle_idx(page, (narrow[slot] >> PAGE_BITS) as usize).wrapping_add(narrow[slot])
-            })
+            let shift = tile.extra.wrapping_sub(tile.first);
+            let narrow: [u32; N] =
+                from_fn(|slot| self.narrow.stream(entries[slot].wrapping_add(shift) as usize).into());
+            from_fn(|slot| warp_shuffle_idx(page, narrow[slot] as usize) + narrow[slot] / PAGES as u32)
         };
-        let factors: [_; SLOTS] = from_fn(|slot| x.reload(columns[slot] as usize));
-
-        for slot in 0..SLOTS {
+        let factors: [_; N] = from_fn(|slot| x.reload(columns[slot] as usize));
+        for slot in 0..N {
             products.set(lane as usize + slot * WARP_SIZE, values[slot] * factors[slot]);
         }
         sync_warp();
+    }
+
+    /// Each lane takes the same places in all rows. Lanes `8 r` to `8 r + 7` end with shares of row `r`.
+    #[inline(always)]
+    fn multiply_block(self, tile: Tile, x: In<f64>) -> f64 {
+        const N: usize = 3;
+        let (lane, last) = (lane_id(), tile.first + tile.extra - 1);
+        let (mut at, mut sums) = (tile.first + lane as u32, [0.0; BLOCK_ROWS]);
+        while at <= last {
+            let entries = slots::<N>(at, last);
+            let columns: [_; N] = from_fn(|slot| self.columns.stream(entries[slot] as usize));
+            let values: [[_; N]; BLOCK_ROWS] = from_fn(|row| {
+                from_fn(|slot| self.values.stream((entries[slot] + row as u32 * tile.extra) as usize))
+            });
+            let factors: [_; N] = from_fn(|slot| x.reload(columns[slot] as usize));
+            for slot in 0..N {
+                let factor = if at <= last { factors[slot] } else { 0.0 };
+                sums = from_fn(|row| fma(values[row][slot], factor, sums[row]));
+                at += WARP_SIZE as u32;
+            }
+        }
+        // Half of the lanes keep `low` and half `high`, and each gets its partner's share of what it keeps.
+        let fold = |low: f64, high: f64, bit: usize| {
+            let (kept, sent) = if lane & bit == 0 { (low, high) } else { (high, low) };
+            kept + warp_shuffle_xor(sent, bit)
+        };
+        fold(fold(sums[0], sums[2], 16), fold(sums[1], 0.0, 16), 8)
     }
 }
 
 /// A lane's entries from `first` on, none past `last`.
 #[inline(always)]
-fn slots(first: u32, last: u32) -> [u32; SLOTS] {
+fn slots<const N: usize>(first: u32, last: u32) -> [u32; N] {
     from_fn(|slot| last.min(first + (slot * WARP_SIZE) as u32))
 }
 
@@ -218,7 +244,7 @@ fn lane_product(columns: In<u32>, values: In<f64>, x: In<f64>, first: u32, count
     let (mut at, last) = (first + lane_id() as u32, first + count - 1);
     let mut sum = 0.0;
     while at <= last {
-        let entries = slots(at, last);
+        let entries = slots::<SLOTS>(at, last);
         let columns: [_; SLOTS] = from_fn(|slot| columns.stream(entries[slot] as usize));
         let values: [_; SLOTS] = from_fn(|slot| values.stream(entries[slot] as usize));
         let factors: [_; SLOTS] = from_fn(|slot| x.reload(columns[slot] as usize));
@@ -239,7 +265,7 @@ pub struct MultiplyPieces<'a> {
     pub columns: In<'a, u32>,
     pub values: In<'a, f64>,
     pub x: In<'a, f64>,
-    pub sums: crate::Out<'a, f64>,
+    pub sums: Out<'a, f64>,
 }
 kernel!(multiply_pieces(MultiplyPieces<'_>), threads = 128);
 

@@ -1,6 +1,7 @@
 //! The sparse product against the serial loop, and the iterative solvers against their recomputed residuals.
 
 use super::{Check, relative_difference};
+use crate::gpu::Staging;
 use crate::iterative::{Controls, Method, Norm, Preconditioner, Solver, Spmv};
 use crate::matrix::{Csr, Generator, LduMap, LduPattern, LduValues, LinearMap, norm_2, residual};
 use crate::{Backend, Result};
@@ -38,9 +39,9 @@ pub fn products(backend: &Backend) -> Result<Vec<Check>> {
         ("no entries".to_owned(), random_matrix(70, 3, |i| (0, i))?),
         ("ragged and empty rows".into(), random_matrix(700, 900, |i| ((i * i % 41).saturating_sub(9), i))?),
         ("either side of a full tile".into(), random_matrix(9, 600, |i| (252 + i, i))?),
-        ("rows that share a pattern".into(), random_matrix(200, 5000, |i| (30 + i / 6 * 3, i / 6))?),
+        ("rows that share a pattern".into(), random_matrix(200, 5000, |i| (30 + i / 7 * 11, i / 7))?),
         ("eight pages of columns".into(), random_matrix(100, 65_536, |i| (9, i))?),
-        ("scattered columns".into(), random_matrix(100, 300_000, |i| (if i < 50 { 11 } else { 70 }, i / 3))?),
+        ("scattered columns".into(), random_matrix(100, 300_000, |i| (if i < 50 { 11 } else { 70 }, i / 2))?),
         ("long rows".into(), random_matrix(7, 9000, |i| (300 + 1315 * i, i))?),
         (
             "huge rows among short ones".into(),
@@ -60,7 +61,17 @@ pub fn products(backend: &Backend) -> Result<Vec<Check>> {
         let y = Spmv::new(backend, &a)?.multiply(&x)?;
         Ok(Check::new(format!("spmv, {name}"), product_error(&a, &x, &y), 1.0))
     };
-    cases.into_iter().map(check).collect()
+    let mut checks = cases.into_iter().map(check).collect::<Result<Vec<_>>>()?;
+    if let Backend::Gpu(gpu) = backend {
+        let (sent, mut staging) = (random_vector(3_000_001), Staging::new(gpu));
+        let (mut on_card, mut back) = (gpu.allocate(sent.len())?, vec![0.0; sent.len()]);
+        staging.write(on_card.output(), &sent)?;
+        staging.read(&mut back, on_card.input())?;
+        let error = relative_difference(&gpu.download(on_card.input())?, &sent)
+            .max(relative_difference(&back, &sent));
+        checks.push(Check::new("a long vector, there and back", error, 0.0));
+    }
+    Ok(checks)
 }
 
 /// Textbook Jacobi PCG from zero.
@@ -122,14 +133,20 @@ pub fn solvers(backend: &Backend) -> Result<Vec<Check>> {
         checks.push(Check::new(format!("three steps of Jacobi PCG, {generator}"), error, 1e-12));
     }
     if let Backend::Gpu(_) = backend {
-        let a = Generator::TwoPhase(14).sparse()?;
-        let [found, expected] =
-            [backend, &Backend::Cpu].map(|backend| few_steps(backend, &a, Preconditioner::Amg));
-        checks.push(Check::new(
-            "three steps of AMG PCG, against the CPU",
-            relative_difference(&found?, &expected?),
-            1e-10,
-        ));
+        // Row 0 is huge, and row 100 makes rows of the coarse products that need several passes.
+        let links =
+            (1..9000).flat_map(|i| [(0, i), (i - 1, i)]).chain((200..9000).step_by(30).map(|i| (100, i)));
+        let entries = links.flat_map(|(i, j)| [(i, j, -1.0), (j, i, -1.0), (i, i, 1.1), (j, j, 1.1)]);
+        let hubs = Csr::from_entries(9000, 9000, entries.collect())?;
+        for (name, a) in [("twophase:14", Generator::TwoPhase(14).sparse()?), ("a chain with hubs", hubs)] {
+            let [found, expected] =
+                [backend, &Backend::Cpu].map(|backend| few_steps(backend, &a, Preconditioner::Amg));
+            checks.push(Check::new(
+                format!("three steps of AMG PCG against the CPU, {name}"),
+                relative_difference(&found?, &expected?),
+                1e-10,
+            ));
+        }
     }
     for (cells, wind, preconditioner) in [
         (1, None, Preconditioner::Jacobi),

@@ -6,6 +6,7 @@ mod driver;
 #[cfg(feature = "emulator")]
 mod emulated;
 mod launch;
+mod staging;
 mod timer;
 
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::Arch;
 pub use launch::Graph;
+pub use staging::Staging;
 pub use timer::Event;
 
 use self::driver::Driver;

@@ -14,9 +14,10 @@ use crate::matrix::Csr;
 use crate::report::{Phase, Phases};
 use crate::{Error, Result};
 
-/// The iterations between two looks at the scalars. Those past the end cost only their launches.
-const JACOBI_BATCH: usize = 32;
-const MULTIGRID_BATCH: usize = 2;
+/// The iterations that are queued as one, and the most batches between two looks at the scalars.
+const JACOBI_BATCH: usize = 8;
+const MULTIGRID_BATCH: usize = 1;
+const MOST_BATCHES: usize = 12;
 
 /// The restarts in a row that may fail to halve the residual, after a false convergence and after a breakdown.
 const IDLE_RESTARTS: u32 = 1;
@@ -190,8 +191,9 @@ impl<K: Kernels> Engine<K> {
         let batch = if is_multigrid { MULTIGRID_BATCH } else { JACOBI_BATCH };
         k.set_scalars(start)?;
         krylov.start(k, operator, other_shadow)?;
+        let mut batches = 1;
         loop {
-            let now = k.iterate(recording, batch, &mut |k| krylov.iterate(k, operator))?;
+            let now = k.iterate(recording, [batches, batch], &mut |k| krylov.iterate(k, operator))?;
             let (spent, gained) = (now.iterations - start.iterations, decades(start.residual, now.residual));
             // Past what round-off allows, a slow pace says nothing about the hierarchy.
             let is_stale =
@@ -202,6 +204,9 @@ impl<K: Kernels> Engine<K> {
                 }
                 return krylov.finish(k).map(|()| now);
             }
+            // A look costs a wait, and an iteration past the end its launches: so queue half of what seems to be left.
+            let left = f64::from(spent) * decades(now.residual, now.target) / gained.max(1e-3);
+            batches = ((left / 2.0) as usize).min(3 * spent as usize).div_ceil(batch).clamp(1, MOST_BATCHES);
         }
     }
 

@@ -112,14 +112,14 @@ pub trait Kernels: Sized + Send + 'static {
     fn scalars(&mut self) -> Result<Scalars>;
     fn set_scalars(&mut self, scalars: Scalars) -> Result<()>;
 
-    /// Runs `iteration` up to `times` times without waiting in between, and gives the scalars. Inside it,
+    /// Runs `iteration` for some batches without waiting in between, and gives the scalars. Inside it,
     /// operations do nothing once the solve has ended.
     ///
-    /// While `recording` is kept, `iteration` and `times` must stay the same, on the same arrays.
+    /// While `recording` is kept, `iteration` and the size of a batch must stay the same, on the same arrays.
     fn iterate(
         &mut self,
         recording: &mut Option<Self::Recording>,
-        times: usize,
+        batches_and_batch: [usize; 2],
         iteration: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<Scalars>;
 
@@ -157,7 +157,7 @@ pub trait Kernels: Sized + Send + 'static {
         plan: &Interpolation<Self>,
         p: &mut Sparse<Self>,
     ) -> Result<()>;
-    /// The values of `c = a b`, whose pattern is that of the product.
+    /// The values of `c = a b`, each of whose rows is empty or has the pattern of the product.
     fn multiply_matrices(&mut self, a: &Sparse<Self>, b: &Sparse<Self>, c: &mut Sparse<Self>) -> Result<()>;
     /// The dense inverse of a matrix of at most `DENSE_ORDER` rows.
     fn invert(&mut self, a: &Sparse<Self>, inverse: &mut Vector<Self>) -> Result<()>;

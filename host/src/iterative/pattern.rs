@@ -91,10 +91,12 @@ impl Pattern {
         self.row(i).binary_search(&(j as u32)).ok().map(|at| self.offsets[i] as usize + at)
     }
 
-    /// The pattern of the product.
-    pub fn times(&self, other: &Self) -> Result<Self> {
+    /// The pattern of the product, with the rows that are not `wanted` left empty.
+    pub fn times(&self, other: &Self, wanted: impl Fn(usize) -> bool + Sync) -> Result<Self> {
         Self::from_rows(self.rows(), other.cols, |i, row| {
-            self.row(i).iter().flat_map(|&k| other.row(k as usize)).for_each(|&j| row.insert(j));
+            if wanted(i) {
+                self.row(i).iter().flat_map(|&k| other.row(k as usize)).for_each(|&j| row.insert(j));
+            }
         })
     }
 

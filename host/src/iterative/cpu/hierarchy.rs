@@ -1,6 +1,8 @@
 //! Refreshing a multigrid level on the CPU.
 
-use hotloop_device::sparse::hierarchy::{eliminated, interpolation_row, pivot_inverse, smoothing_weight};
+use hotloop_device::sparse::hierarchy::{
+    bound_term, eliminated, interpolation_row, pivot_inverse, smoothing_weight,
+};
 use hotloop_device::sparse::scalars::quotient;
 
 use super::{CpuKernels, chunks, run};
@@ -25,7 +27,10 @@ pub fn invert_diagonal(a: &Matrix, inverses: &mut [f64]) -> [f64; 2] {
 pub fn weigh(a: &Matrix, inverses: &[f64], weights: &mut [f64]) {
     run(chunks(weights, a.layout.band()), |(rows, weights)| {
         for (i, weight) in rows.zip(weights) {
-            *weight = smoothing_weight(inverses[i], entries(a, i).map(|(j, value)| (value, inverses[j])));
+            *weight = smoothing_weight(
+                inverses[i],
+                entries(a, i).map(|(j, value)| bound_term(value, inverses[j])).sum(),
+            );
         }
         []
     });
@@ -38,7 +43,7 @@ pub fn interpolate(a: &Matrix, inverses: &[f64], plan: &Interpolation<CpuKernels
         |(), i, row| {
             let entries =
                 a.values[a.layout.span(i)].iter().copied().zip(plan.slots[a.layout.span(i)].iter().copied());
-            interpolation_row(entries, inverses[i], plan.damping, (plan.own[i], row.len()), |at, value| {
+            interpolation_row(entries, inverses[i], plan.damping, plan.own[i], 0..row.len(), |at, value| {
                 row[at] = value
             });
         },
@@ -51,6 +56,9 @@ pub fn multiply_matrices(a: &Matrix, b: &Matrix, c: &mut Matrix) {
         &mut c.values,
         || vec![0.0; pattern.cols],
         |sums, i, row| {
+            if row.is_empty() {
+                return;
+            }
             for (k, factor) in entries(a, i) {
                 entries(b, k).for_each(|(j, value)| sums[j] += factor * value);
             }

@@ -164,11 +164,11 @@ impl Kernels for CpuKernels {
     fn iterate(
         &mut self,
         _: &mut Option<()>,
-        times: usize,
+        [batches, batch]: [usize; 2],
         iteration: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<Scalars> {
         self.is_iterating = true;
-        let result = (0..times).try_for_each(|_| iteration(self));
+        let result = (0..batches * batch).try_for_each(|_| iteration(self));
         self.is_iterating = false;
         result.map(|()| self.scalars)
     }

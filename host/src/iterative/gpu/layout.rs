@@ -1,10 +1,10 @@
 //! Cuts a pattern into the tiles that the product kernels read.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use hotloop_device::In;
 use hotloop_device::sparse::hierarchy::Rows;
-use hotloop_device::sparse::tiles::{PAGE_BITS, PAGES, TILE_ENTRIES, Tile, Tiles, kind};
+use hotloop_device::sparse::tiles::{BLOCK_ROWS, PAGE_BITS, PAGES, TILE_ENTRIES, Tile, Tiles, kind};
 use rayon::prelude::*;
 
 use crate::gpu::Buffer;
@@ -15,9 +15,8 @@ use crate::{Gpu, Result};
 /// The rows that one thread cuts. No tile spans two bands.
 const BAND_ROWS: usize = 96 * 128;
 const TILE_ROWS: usize = 32;
-/// Rows of one pattern get a tile of their own if they fill this much of it.
-const FEWEST_BLOCK_ENTRIES: usize = 128;
-const SHORTEST_BLOCK_ROW: usize = 32;
+/// Rows of one pattern make a block if they are this long.
+const BLOCK_LENGTHS: RangeInclusive<usize> = 40..=2048;
 /// A longer row is cut into pieces of a quarter of this, a warp each.
 const LONGEST_WHOLE_ROW: usize = 8192;
 
@@ -28,37 +27,36 @@ struct Band {
     pages: Vec<u32>,
     narrow: Vec<u16>,
     pieces: Vec<[u32; 2]>,
-    wide_entries: usize,
+    /// What a product reads of the arrays of indices.
+    index_bytes: usize,
 }
 
 impl Band {
     fn cut(pattern: &Pattern, Range { start: mut row, end }: Range<usize>) -> Self {
+        let starts_block = |i: usize| {
+            let first = pattern.row(i);
+            BLOCK_LENGTHS.contains(&first.len())
+                && i + BLOCK_ROWS <= end
+                && (1..BLOCK_ROWS).all(|k| pattern.row(i + k) == first)
+        };
         let mut band = Self::default();
         while row < end {
+            let span = pattern.span(row);
             let fits =
-                |last: &usize| (pattern.offsets[last + 1] - pattern.offsets[row]) as usize <= TILE_ENTRIES;
-            let candidates = (row..end.min(row + TILE_ROWS)).take_while(fits);
-            let count = match (block_rows(pattern, row..end), candidates.clone().next()) {
-                (_, None) => band.push_long(pattern, row),
-                (Some(count), _) => band.push_short(pattern, row..row + count, true),
-                (None, _) => {
-                    let others = candidates.skip(1).take_while(|&i| block_rows(pattern, i..end).is_none());
-                    band.push_short(pattern, row..row + 1 + others.count(), false)
-                }
+                |&last: &usize| pattern.span(last).end - span.start <= TILE_ENTRIES && !starts_block(last);
+            row = match (row..end.min(row + TILE_ROWS)).take_while(fits).last() {
+                Some(last) => band.push_short(pattern, row..last + 1),
+                None if starts_block(row) => band.push_whole(row..row + BLOCK_ROWS, kind::BLOCK, span),
+                None if span.len() <= LONGEST_WHOLE_ROW => band.push_whole(row..row + 1, kind::LONG, span),
+                None => band.push_pieces(row..row + 1, span),
             };
-            row += count;
         }
         band
     }
 
-    fn push(
-        &mut self,
-        rows: Range<usize>,
-        kind: u8,
-        [first, extra]: [usize; 2],
-        [entries, length]: [usize; 2],
-    ) -> usize {
-        let shape = u32::from_le_bytes([kind, rows.len() as u8, entries as u8, length as u8]);
+    /// Like the methods that call it, gives the next row.
+    fn push(&mut self, rows: Range<usize>, kind: u8, [first, extra]: [usize; 2], entries: usize) -> usize {
+        let shape = u32::from_le_bytes([kind, rows.len() as u8, entries as u8, 0]);
         self.tiles.push(Tile {
             first_row: rows.start as u32,
             first: first as u32,
@@ -66,65 +64,52 @@ impl Band {
             shape,
         });
         self.pages.resize(self.tiles.len() * PAGES, 0);
-        rows.len()
+        self.index_bytes += size_of::<Tile>();
+        rows.end
     }
 
-    fn push_long(&mut self, pattern: &Pattern, row: usize) -> usize {
-        let span = pattern.span(row);
-        self.wide_entries += span.len();
-        if span.len() <= LONGEST_WHOLE_ROW {
-            return self.push(row..row + 1, kind::LONG, [span.start, span.len()], [0, 0]);
-        }
+    fn push_whole(&mut self, rows: Range<usize>, kind: u8, first_row: Range<usize>) -> usize {
+        self.index_bytes += 4 * first_row.len();
+        self.push(rows, kind, [first_row.start, first_row.len()], 0)
+    }
+
+    fn push_pieces(&mut self, rows: Range<usize>, span: Range<usize>) -> usize {
         let (first, step) = (self.pieces.len(), LONGEST_WHOLE_ROW / 4);
+        self.index_bytes += 4 * span.len();
         self.pieces.extend(span.clone().step_by(step).map(|at| [at as u32, step.min(span.end - at) as u32]));
-        self.push(row..row + 1, kind::PIECES, [first, self.pieces.len() - first], [0, 0])
+        self.push(rows, kind::PIECES, [first, self.pieces.len() - first], 0)
     }
 
-    fn push_short(&mut self, pattern: &Pattern, rows: Range<usize>, is_block: bool) -> usize {
+    fn push_short(&mut self, pattern: &Pattern, rows: Range<usize>) -> usize {
         let span = pattern.offsets[rows.start] as usize..pattern.offsets[rows.end] as usize;
         if span.is_empty() {
-            return self.push(rows, kind::PIECES, [0, 0], [0, 0]);
+            return self.push_pieces(rows, span);
         }
-        let stored = if is_block { pattern.row(rows.start) } else { &pattern.columns[span.clone()] };
         let first_index = self.narrow.len();
-        let kind = match self.push_narrow(stored) {
-            Some(()) if is_block => kind::BLOCK,
-            Some(()) => kind::NARROW,
+        let (kind, bytes) = match self.push_narrow(&pattern.columns[span.clone()]) {
+            Some(()) => (kind::NARROW, 2 * span.len() + 4 * PAGES),
             None => {
                 self.narrow.truncate(first_index);
-                self.wide_entries += span.len();
-                kind::WIDE
+                (kind::WIDE, 4 * span.len())
             }
         };
-        self.push(rows, kind, [span.start, first_index], [span.len(), stored.len()])
+        self.index_bytes += bytes + rows.len();
+        self.push(rows, kind, [span.start, first_index], span.len())
     }
 
     /// Fails if the columns lie in too many pages.
     fn push_narrow(&mut self, columns: &[u32]) -> Option<()> {
         let (mut pages, mut used) = ([0; PAGES], 0);
         for &column in columns {
-            let page = column >> PAGE_BITS;
+            let page = column >> PAGE_BITS << PAGE_BITS;
             let number = pages[..used].iter().position(|&known| known == page).unwrap_or(used);
             *pages.get_mut(number)? = page;
             used = used.max(number + 1);
-            self.narrow.push(((number as u32) << PAGE_BITS | column & ((1 << PAGE_BITS) - 1)) as u16);
+            self.narrow.push(((column - page) as usize * PAGES + number) as u16);
         }
-        self.pages.extend(
-            (0..).zip(pages).map(|(number, page): (u32, u32)| page.wrapping_sub(number) << PAGE_BITS),
-        );
+        self.pages.extend(pages);
         Some(())
     }
-}
-
-/// How many of the first `rows` make a block tile, if they do.
-fn block_rows(pattern: &Pattern, rows: Range<usize>) -> Option<usize> {
-    let first = pattern.row(rows.start);
-    if first.len() < SHORTEST_BLOCK_ROW {
-        return None;
-    }
-    let same = |&i: &usize| pattern.row(i).first() == first.first() && pattern.row(i) == first;
-    let count = 1 + rows.take(TILE_ENTRIES / first.len()).skip(1).take_while(same).count();
-    (count > 1 && count * first.len() >= FEWEST_BLOCK_ENTRIES).then_some(count)
 }
 
 /// A pattern on the card.
@@ -151,18 +136,18 @@ impl Layout {
         let (mut all, mut narrow, mut indices) = (Band::default(), Vec::new(), 0);
         for band in bands {
             all.tiles.extend(band.tiles.into_iter().map(|tile| match tile.kind() {
-                kind::NARROW | kind::BLOCK => Tile { extra: tile.extra + indices as u32, ..tile },
+                kind::NARROW => Tile { extra: tile.extra + indices as u32, ..tile },
                 kind::PIECES => Tile { first: tile.first + all.pieces.len() as u32, ..tile },
                 _ => tile,
             }));
             all.pages.extend(band.pages);
             all.pieces.extend(band.pieces);
-            all.wide_entries += band.wide_entries;
+            all.index_bytes += band.index_bytes;
             indices += band.narrow.len();
             narrow.push(band.narrow);
         }
         let starts: Vec<_> = pattern.offsets[..=tiled_rows].iter().map(|&offset| offset as u8).collect();
-        let index_bytes = 2 * indices + 4 * all.wide_entries + starts.len() + 48 * all.tiles.len();
+
         Ok(Self {
             rows: pattern.rows(),
             cols: pattern.cols,
@@ -174,7 +159,7 @@ impl Layout {
             narrow: gpu.upload(&join(&narrow))?,
             starts: gpu.upload(&starts)?,
             cost: Cost {
-                bytes: (8 * (pattern.nnz() + pattern.cols) + index_bytes) as f64,
+                bytes: (8 * (pattern.nnz() + pattern.cols) + all.index_bytes) as f64,
                 flops: 2.0 * pattern.nnz() as f64,
             },
         })
@@ -182,6 +167,10 @@ impl Layout {
 
     pub fn nnz(&self) -> usize {
         self.columns.len()
+    }
+
+    pub fn mean_length(&self) -> usize {
+        self.nnz() / self.rows.max(1)
     }
 
     pub fn tile_count(&self) -> usize {

@@ -6,7 +6,7 @@ mod queue;
 use std::sync::Arc;
 
 use hotloop_device::sparse::hierarchy::{
-    DENSE_ORDER, Interpolate, Invert, InvertDiagonal, MultiplyMatrices, Weigh,
+    DENSE_ORDER, HELD_ENTRIES, Interpolate, Invert, InvertDiagonal, MultiplyMatrices, Weigh,
 };
 use hotloop_device::sparse::products::{Product, Relax};
 use hotloop_device::sparse::scalars::{Scalars, Stage};
@@ -18,7 +18,7 @@ use self::layout::Layout;
 use self::queue::{Queue, Recording, Sums};
 use super::kernels::{Descent, Interpolation, Kernels, Relaxation, Sparse, Turning};
 use super::pattern::Pattern;
-use crate::gpu::Buffer;
+use crate::gpu::{Buffer, Staging};
 use crate::report::Cost;
 use crate::{Gpu, Result};
 
@@ -31,6 +31,7 @@ type Vector = Buffer<f64>;
 pub struct GpuKernels {
     queue: Queue,
     sums: Sums,
+    staging: Staging,
     /// The sums of the pieces of huge rows, long enough for every matrix so far.
     pieces: Vector,
     iterations_seen: u32,
@@ -43,6 +44,7 @@ impl GpuKernels {
         Ok(Self {
             queue: Queue::new(gpu)?,
             sums: Sums::new(gpu)?,
+            staging: Staging::new(gpu),
             pieces: gpu.allocate(0)?,
             iterations_seen: 0,
         })
@@ -93,6 +95,11 @@ impl GpuKernels {
     }
 }
 
+/// The power of two for a group of up to `lanes`.
+fn lane_bits(lanes: usize) -> u32 {
+    lanes.clamp(1, 32).ilog2()
+}
+
 fn input(vector: Option<&Vector>) -> In<'_, f64> {
     vector.map_or(In::empty(), Buffer::input)
 }
@@ -124,14 +131,14 @@ impl Kernels for GpuKernels {
         assert!(parts.iter().map(|part| part.len()).sum::<usize>() <= to.len());
         let mut start = 0;
         for part in parts {
-            self.queue.gpu.write(to.output().slice(start..start + part.len()), part)?;
+            self.staging.write(to.output().slice(start..start + part.len()), part)?;
             start += part.len();
         }
         Ok(())
     }
 
     fn read(&mut self, to: &mut [f64], from: &Vector) -> Result<()> {
-        self.queue.gpu.read(to, from.input())
+        self.staging.read(to, from.input())
     }
 
     fn gather(
@@ -167,15 +174,15 @@ impl Kernels for GpuKernels {
     fn iterate(
         &mut self,
         recording: &mut Option<Recording>,
-        times: usize,
+        [batches, batch]: [usize; 2],
         iteration: &mut dyn FnMut(&mut Self) -> Result<()>,
     ) -> Result<Scalars> {
         let Recording { graph, cost_of_one, .. } = match recording {
             Some(recording) => recording,
-            None => recording.insert(self.record(times, iteration)?),
+            None => recording.insert(self.record(batch, iteration)?),
         };
         let gpu = self.queue.gpu.clone();
-        gpu.measure("iterations", Cost::default(), || gpu.replay(graph))?;
+        gpu.measure("iterations", Cost::default(), || (0..batches).try_for_each(|_| gpu.replay(graph)))?;
         let scalars = self.scalars()?;
         // Only now is it known how many of them did any work.
         let done =
@@ -308,9 +315,14 @@ impl Kernels for GpuKernels {
     fn weigh(&mut self, a: &Sparse<Self>, inverses: &Vector, weights: &mut Vector) -> Result<()> {
         self.pass(a.layout.rows, &[Some(inverses), Some(weights)]);
         self.sweep(&[a]);
-        let step =
-            Weigh { a: a.layout.by_rows(&a.values), inverses: inverses.input(), weights: weights.output() };
-        self.queue.gpu.launch_for(a.layout.rows, step)
+        let lane_bits = lane_bits(a.layout.mean_length() / 4);
+        let step = Weigh {
+            a: a.layout.by_rows(&a.values),
+            inverses: inverses.input(),
+            weights: weights.output(),
+            lane_bits,
+        };
+        self.queue.gpu.launch_for(a.layout.rows << lane_bits, step)
     }
 
     fn interpolate(
@@ -334,28 +346,29 @@ impl Kernels for GpuKernels {
             offsets: p.layout.offsets.input(),
             values: p.values.output(),
             damping: plan.damping,
+            lane_bits: lane_bits(a.layout.mean_length() / 4).min(3),
         };
-        self.queue.gpu.launch_for(a.layout.rows, step)
+        self.queue.gpu.launch_for(a.layout.rows << step.lane_bits, step)
     }
 
     fn multiply_matrices(&mut self, a: &Sparse<Self>, b: &Sparse<Self>, c: &mut Sparse<Self>) -> Result<()> {
         let rows = c.layout.rows;
         assert!((a.layout.rows, a.layout.cols, b.layout.cols) == (rows, b.layout.rows, c.layout.cols));
         self.sweep(&[a, b, c]);
-        let width = (c.layout.nnz() + c.layout.nnz() / 8).div_ceil(rows.max(1)).max(1);
-        // More lanes to an entry only where its terms are many and the card would otherwise stand idle.
-        let spare_threads = 8192 * self.queue.gpu.card().multiprocessors / (rows * width).max(1);
-        let lane_bits = spare_threads.min(a.layout.nnz() / rows.max(1) / 4).clamp(1, 32).ilog2();
+        // About a lane for each entry in a row of `b`, and room for most rows of `c` in one pass.
+        let lane_bits = lane_bits(
+            (3 * b.layout.nnz() / (2 * b.layout.rows).max(1)).max(3 * c.layout.mean_length() / HELD_ENTRIES),
+        );
         let step = MultiplyMatrices {
             a: a.layout.by_rows(&a.values),
             b: b.layout.by_rows(&b.values),
             offsets: c.layout.offsets.input(),
             columns: c.layout.columns.input(),
             values: c.values.output(),
-            width: width as u32,
+
             lane_bits,
         };
-        self.queue.gpu.launch_for((rows * width) << lane_bits, step)
+        self.queue.gpu.launch_for(rows << lane_bits, step)
     }
 
     fn invert(&mut self, a: &Sparse<Self>, inverse: &mut Vector) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Launches with their costs, and the recording of an iteration as a graph.
 
 use hotloop_device::sparse::products::{Relax, RelaxMany, StoredRelax};
-use hotloop_device::sparse::reduction::{MOST_SUMS, Reduction};
+use hotloop_device::sparse::reduction::{AWAITED, MOST_SUMS, Reduction};
 use hotloop_device::sparse::scalars::{Scalars, Stage};
 use hotloop_device::{In, Kernel};
 
@@ -22,17 +22,14 @@ pub struct Recording {
 /// The solve's scalars, and the room that sums need on their way there.
 pub struct Sums {
     pub scalars: Buffer<Scalars>,
-    parts: Buffer<f64>,
-    counter: Buffer<u32>,
+    parts: Buffer<u64>,
 }
 
 impl Sums {
     pub fn new(gpu: &Gpu) -> Result<Self> {
-        Ok(Self {
-            scalars: gpu.zeroed(1)?,
-            parts: gpu.allocate(gpu.card().multiprocessors * MOST_RESIDENT_BLOCKS * MOST_SUMS)?,
-            counter: gpu.zeroed(1)?,
-        })
+        let parts =
+            gpu.upload(&vec![AWAITED; gpu.card().multiprocessors * MOST_RESIDENT_BLOCKS * MOST_SUMS])?;
+        Ok(Self { scalars: gpu.zeroed(1)?, parts })
     }
 }
 
@@ -85,8 +82,8 @@ impl Queue {
     /// Launches what is held, since a launch that makes sums follows.
     pub fn reduction<'a>(&mut self, sums: &'a mut Sums, stage: Stage) -> Result<Reduction<'a>> {
         self.release(sums)?;
-        let (scalars, parts, counter) = (sums.scalars.output(), sums.parts.output(), sums.counter.output());
-        Ok(Reduction { scalars, parts, counter, stage, gated: self.is_recording().into() })
+        let (scalars, parts) = (sums.scalars.output(), sums.parts.output());
+        Ok(Reduction { scalars, parts, stage, gated: self.is_recording().into() })
     }
 
     pub fn charge(&mut self, cost: Cost) {

@@ -13,6 +13,9 @@ const STRONG_SHARE: f64 = 0.25;
 const FAINTEST: f64 = 1e-4;
 /// The most aggregates that a row interpolates from, so that a dense row cannot fill the coarse matrix.
 const MOST_SLOTS: usize = 24;
+/// A row this long, and this many times the mean, joins no aggregate: products with it would take quadratic time.
+const HUB_LENGTH: usize = 512;
+const HUB_RATIO: usize = 16;
 const ALONE: u32 = u32::MAX;
 
 /// The strong couplings of a matrix, and the aggregates that they make.
@@ -98,8 +101,10 @@ impl<'a> Aggregates<'a> {
 /// Couplings are compared after scaling the diagonal to one, so a face between water and air is weak from the
 /// water's side too. Only those of the sign opposite to the diagonal count.
 fn strengths(pattern: &Pattern, values: &[f64]) -> Vec<u8> {
+    let longest = HUB_LENGTH.max(HUB_RATIO * pattern.nnz() / pattern.rows());
     let signed_root = |i| {
-        let diagonal = pattern.find(i, i).map_or(0.0, |at| values[at]);
+        let diagonal =
+            pattern.find(i, i).filter(|_| pattern.span(i).len() <= longest).map_or(0.0, |at| values[at]);
         quotient(diagonal.signum(), diagonal.abs().sqrt()).unwrap_or(0.0)
     };
     let roots: Vec<f64> = (0..pattern.rows()).into_par_iter().with_min_len(4096).map(signed_root).collect();

@@ -73,14 +73,15 @@ impl<K: Kernels> Transfer<K> {
         let mut is_smoothed = is_symmetric;
         let (prolongator, ap, (r, sources)) = loop {
             let prolongator = aggregates.prolongator(is_smoothed)?;
-            let (r, ap) =
-                rayon::join(|| prolongator.pattern.transpose(), || pattern.times(&prolongator.pattern));
+            let p = &prolongator.pattern;
+            // `R` reads only those rows of `A P` that `P` has.
+            let (r, ap) = rayon::join(|| p.transpose(), || pattern.times(p, |i| !p.row(i).is_empty()));
             match ap? {
                 ap if ap.nnz() <= MOST_GROWTH * pattern.nnz() => break (prolongator, ap, r),
                 _ => is_smoothed = false,
             }
         };
-        let coarse = r.times(&ap)?;
+        let coarse = r.times(&ap, |_| true)?;
         let damping = if is_smoothed { DAMPING } else { 0.0 };
         let transfer = Self {
             plan: Interpolation {
