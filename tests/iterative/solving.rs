@@ -209,6 +209,18 @@ fn a_refreshed_hierarchy_follows_a_moving_interface() {
 }
 
 #[test]
+fn multigrid_copes_with_froth_and_with_stretched_cells() {
+    let density = |cell: usize| if fastrand::Rng::with_seed(cell as u64).f64() < 0.7 { 1000.0 } else { 1.0 };
+    let froth = diffusion(64, 1.0, |cell, axis| 2.0 / (density(cell) + density(cell + [1, 64][axis])));
+    let height = |cell: usize| 1.15f64.powi((cell / 64) as i32 - 50);
+    let wall = diffusion(64, 1.0, |cell, axis| if axis == 0 { height(cell) } else { 1.0 / height(cell) });
+    for a in [froth, wall] {
+        let outcome = solve(&Backend::Cpu, &a, &a.multiply(&waves(4096)), (Pcg, Amg));
+        assert!(outcome.stop == Stop::Converged && outcome.iterations <= 22, "{outcome:?}");
+    }
+}
+
+#[test]
 fn the_number_of_threads_changes_no_bit() {
     let a = Generator::TwoPhase(36).sparse().unwrap();
     let [alone, shared] = [1, 3].map(|threads| {

@@ -8,7 +8,7 @@ use crate::{In, Out, SharedMemory, block};
 pub const MOST_SUMS: usize = 6;
 
 /// The shared memory that [`Reduction::finish`] takes.
-pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8;
+pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8 + size_of::<Scalars>();
 
 /// The bits of a sum that has not arrived: a NaN that is never sent.
 pub const AWAITED: u64 = u64::MAX;
@@ -56,6 +56,11 @@ impl Reduction<'_> {
             }
             return;
         }
+        // Fetched now, while the parts are on their way.
+        let (fetched, words) = (shared.take::<Scalars>(1), self.scalars.cast::<u64>());
+        if thread_idx_x() < size_of::<Scalars>() / 8 {
+            fetched.cast().set(thread_idx_x(), words.get(thread_idx_x()));
+        }
         let mut total = if thread_idx_x() == 0 { part } else { [0.0; N] };
         let mut block = thread_idx_x();
         while block < last {
@@ -70,7 +75,7 @@ impl Reduction<'_> {
         }
         let total = block::reduce(total, [0.0; N], scratch, add);
         if thread_idx_x() == 0 {
-            let mut scalars = self.scalars.get(0);
+            let mut scalars = fetched.get(0);
             scalars.absorb(self.stage, total);
             self.scalars.set(0, scalars);
         }

@@ -141,10 +141,10 @@ impl Tiles<'_> {
             let mut sum = 0.0;
             if tile.kind() <= kind::WIDE {
                 let (from, to) = (self.starts.get(row), self.starts.get(row + 1));
-                if tile.entries() as usize <= SLOTS / 2 * WARP_SIZE {
-                    self.multiply_short::<{ SLOTS / 2 }>(tile, number(turn), x, products);
-                } else {
-                    self.multiply_short::<SLOTS>(tile, number(turn), x, products);
+                match tile.entries().div_ceil(WARP_SIZE as u32) {
+                    ..=4 => self.multiply_short::<4>(tile, number(turn), x, products),
+                    5..=7 => self.multiply_short::<7>(tile, number(turn), x, products),
+                    _ => self.multiply_short::<SLOTS>(tile, number(turn), x, products),
                 }
                 let within = |start: u8| u32::from(start.wrapping_sub(tile.first as u8));
                 let mut at = within(from) + part;

@@ -65,8 +65,8 @@ pub fn products(backend: &Backend) -> Result<Vec<Check>> {
     if let Backend::Gpu(gpu) = backend {
         let (sent, mut staging) = (random_vector(3_000_001), Staging::new(gpu));
         let (mut on_card, mut back) = (gpu.allocate(sent.len())?, vec![0.0; sent.len()]);
-        staging.write(on_card.output(), &sent)?;
-        staging.read(&mut back, on_card.input())?;
+        staging.write(&mut on_card, 0, &sent)?;
+        staging.read(&mut back, &on_card)?;
         let error = relative_difference(&gpu.download(on_card.input())?, &sent)
             .max(relative_difference(&back, &sent));
         checks.push(Check::new("a long vector, there and back", error, 0.0));

@@ -1,9 +1,8 @@
-//! Large copies between ordinary host memory and the card, at nearly the speed of the bus.
+//! Large copies between ordinary host memory and the card, faster than the driver's own.
 
-use hotloop_device::{In, Out};
 use rayon::prelude::*;
 
-use super::{Event, Gpu, Pinned};
+use super::{Buffer, Event, Gpu, Pinned};
 use crate::Result;
 use crate::report::Cost;
 
@@ -16,15 +15,53 @@ const SHARE: usize = 1 << 15;
 /// use one thread. The slots are pinned at the first copy that is large enough to gain.
 pub struct Staging {
     gpu: Gpu,
-    ring: Option<Pinned<f64>>,
+    ring: Option<Ring>,
+}
+
+struct Ring {
+    /// The same stream, but with no log: that gets each whole copy, not its pieces.
+    gpu: Gpu,
+    slots: Pinned<f64>,
+    /// The end of the card's last copy from or to each slot.
+    copied: [Option<Event>; SLOTS],
+    next: usize,
 }
 
 fn copy(to: &mut [f64], from: &[f64]) {
     to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from));
 }
 
-fn slot_start(piece: usize) -> usize {
-    piece % SLOTS * SLOT
+impl Ring {
+    /// The start of a slot, once the card has finished with it.
+    fn claim(&mut self, slot: usize, len: usize) -> Result<&mut [f64]> {
+        self.copied[slot].take().map_or(Ok(()), |event| event.wait())?;
+        Ok(&mut self.slots[slot * SLOT..][..len])
+    }
+
+    fn write(&mut self, to: &mut Buffer<f64>, start: usize, from: &[f64]) -> Result<()> {
+        for (at, piece) in (start..).step_by(SLOT).zip(from.chunks(SLOT)) {
+            let slot = self.next;
+            self.next = (slot + 1) % SLOTS;
+            copy(self.claim(slot, piece.len())?, piece);
+            self.gpu.queue_write(to.output().slice(at..at + piece.len()), &self.slots, slot * SLOT)?;
+            self.copied[slot] = Some(self.gpu.event()?);
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, to: &mut [f64], from: &Buffer<f64>) -> Result<()> {
+        let mut queued = 0;
+        for (piece, to) in to.chunks_mut(SLOT).enumerate() {
+            while queued < from.len().div_ceil(SLOT).min(piece + SLOTS) {
+                let part = from.input().slice(queued * SLOT..from.len().min((queued + 1) * SLOT));
+                self.gpu.queue_read(&mut self.slots, queued % SLOTS * SLOT, part)?;
+                self.copied[queued % SLOTS] = Some(self.gpu.event()?);
+                queued += 1;
+            }
+            copy(to, self.claim(piece % SLOTS, to.len())?);
+        }
+        Ok(())
+    }
 }
 
 impl Staging {
@@ -32,60 +69,40 @@ impl Staging {
         Self { gpu: gpu.clone(), ring: None }
     }
 
-    /// Runs `work` with a stream that logs nothing, and logs the whole as one transfer.
     fn transfer(
         &mut self,
         name: &'static str,
         len: usize,
-        work: impl FnOnce(&Gpu, &mut Pinned<f64>) -> Result<()>,
+        work: impl FnOnce(&mut Ring) -> Result<()> + Send,
     ) -> Result<()> {
         let ring = match &mut self.ring {
             Some(ring) => ring,
-            None => self.ring.insert(self.gpu.pinned(SLOTS * SLOT)?),
+            None => self.ring.insert(Ring {
+                gpu: Gpu { driver: self.gpu.driver.clone(), log: Default::default() },
+                slots: self.gpu.pinned(SLOTS * SLOT)?,
+                copied: Default::default(),
+                next: 0,
+            }),
         };
-        let unlogged = Gpu { driver: self.gpu.driver.clone(), log: Default::default() };
-        self.gpu.measure(name, Cost { bytes: 8.0 * len as f64, flops: 0.0 }, || work(&unlogged, ring))?;
-        self.gpu.synchronize()
+        // Inside the pool, since a caller outside it would have to be woken after every piece.
+        self.gpu.measure(name, Cost { bytes: 8.0 * len as f64, flops: 0.0 }, || rayon::scope(|_| work(ring)))
     }
 
-    /// As [`Gpu::write`].
-    pub fn write(&mut self, to: Out<f64>, from: &[f64]) -> Result<()> {
+    /// Queues a copy to `to[start..]`. `from` is free again on return.
+    pub fn write(&mut self, to: &mut Buffer<f64>, start: usize, from: &[f64]) -> Result<()> {
+        assert!(start + from.len() <= to.len());
         if from.len() < SLOT / 2 {
-            return self.gpu.write(to, from);
+            return self.gpu.write(to.output().slice(start..start + from.len()), from);
         }
-        assert_eq!(to.len(), from.len());
-        self.transfer("upload", from.len(), |gpu, ring| {
-            let mut sent: Vec<Event> = Vec::new();
-            for (piece, from) in from.chunks(SLOT).enumerate() {
-                if let Some(earlier) = piece.checked_sub(SLOTS) {
-                    sent[earlier].wait()?;
-                }
-                copy(&mut ring[slot_start(piece)..][..from.len()], from);
-                gpu.queue_write(to.skip(piece * SLOT).slice(0..from.len()), ring, slot_start(piece))?;
-                sent.push(gpu.event()?);
-            }
-            Ok(())
-        })
+        self.transfer("upload", from.len(), |ring| ring.write(to, start, from))
     }
 
     /// As [`Gpu::read`].
-    pub fn read(&mut self, to: &mut [f64], from: In<f64>) -> Result<()> {
-        if to.len() < SLOT / 2 {
-            return self.gpu.read(to, from);
-        }
+    pub fn read(&mut self, to: &mut [f64], from: &Buffer<f64>) -> Result<()> {
         assert_eq!(to.len(), from.len());
-        self.transfer("download", to.len(), |gpu, ring| {
-            let mut arrived: Vec<Event> = Vec::new();
-            for (piece, to) in to.chunks_mut(SLOT).enumerate() {
-                for ahead in arrived.len()..from.len().div_ceil(SLOT).min(piece + SLOTS) {
-                    let part = from.slice(ahead * SLOT..from.len().min((ahead + 1) * SLOT));
-                    gpu.queue_read(ring, slot_start(ahead), part)?;
-                    arrived.push(gpu.event()?);
-                }
-                arrived[piece].wait()?;
-                copy(to, &ring[slot_start(piece)..][..to.len()]);
-            }
-            Ok(())
-        })
+        if to.len() < SLOT / 2 {
+            return self.gpu.read(to, from.input());
+        }
+        self.transfer("download", to.len(), |ring| ring.read(to, from))
     }
 }

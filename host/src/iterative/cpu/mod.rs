@@ -75,22 +75,36 @@ fn combine(y: &mut [f64], x: Option<&Vec<f64>>, at: &Range<usize>, update: impl 
     }
 }
 
+/// The product of the first `N` entries with `x`, unrolled.
+#[inline(always)]
+fn short_product<const N: usize>(columns: &[u32], values: &[f64], x: &[f64]) -> f64 {
+    let (columns, values) = (&columns[..N], &values[..N]);
+    (1..N).fold(values[0] * x[columns[0] as usize], |sum, k| sum + values[k] * x[columns[k] as usize])
+}
+
+/// Rows go eight entries at a time, then by one jump to the rest: a loop over entries would spend more on
+/// counting than on multiplying.
 fn multiply_rows(a: &Sparse<CpuKernels>, x: &[f64], rows: &Range<usize>, y: &mut [f64]) {
-    let (columns, values) = (&a.layout.columns[..], &a.values[..]);
+    let (columns, values) = (&a.layout.columns[..], &a.values[..a.layout.nnz()]);
     for (y, span) in y.iter_mut().zip(a.layout.offsets[rows.start..=rows.end].windows(2)) {
         let span = span[0] as usize..span[1] as usize;
-        let (columns, values) = (&columns[span.clone()], &values[span]);
-        // Long rows go in four strands, so that additions need not wait for each other.
-        let split = if columns.len() < 12 { 0 } else { columns.len() / 4 * 4 };
-        let mut start = 0.0;
-        if split > 0 {
-            let fours = columns[..split].as_chunks::<4>().0.iter().zip(values.as_chunks::<4>().0);
-            let sums =
-                fours.fold([0.0; 4], |sums, (j, value)| from_fn(|k| sums[k] + value[k] * x[j[k] as usize]));
-            start = (sums[0] + sums[1]) + (sums[2] + sums[3]);
-        }
-        let rest = columns[split..].iter().zip(&values[split..]);
-        *y = rest.fold(start, |sum, (&j, value)| sum + value * x[j as usize]);
+        let ((eights, columns), (their_values, values)) =
+            (columns[span.clone()].as_chunks::<8>(), values[span].as_chunks::<8>());
+        let most = eights
+            .iter()
+            .zip(their_values)
+            .fold(0.0, |sum, (columns, values)| sum + short_product::<8>(columns, values, x));
+        *y = most
+            + match columns.len() {
+                0 => 0.0,
+                1 => short_product::<1>(columns, values, x),
+                2 => short_product::<2>(columns, values, x),
+                3 => short_product::<3>(columns, values, x),
+                4 => short_product::<4>(columns, values, x),
+                5 => short_product::<5>(columns, values, x),
+                6 => short_product::<6>(columns, values, x),
+                _ => short_product::<7>(columns, values, x),
+            };
     }
 }
 

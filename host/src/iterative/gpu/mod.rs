@@ -128,17 +128,16 @@ impl Kernels for GpuKernels {
     }
 
     fn write(&mut self, to: &mut Vector, parts: &[&[f64]]) -> Result<()> {
-        assert!(parts.iter().map(|part| part.len()).sum::<usize>() <= to.len());
         let mut start = 0;
-        for part in parts {
-            self.staging.write(to.output().slice(start..start + part.len()), part)?;
+        for part in parts.iter().filter(|part| !part.is_empty()) {
+            self.staging.write(to, start, part)?;
             start += part.len();
         }
         Ok(())
     }
 
     fn read(&mut self, to: &mut [f64], from: &Vector) -> Result<()> {
-        self.staging.read(to, from.input())
+        self.staging.read(to, from)
     }
 
     fn gather(

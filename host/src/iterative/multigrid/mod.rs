@@ -20,12 +20,23 @@ use crate::Result;
 /// The size of the Jacobi step that smooths a prolongator, over a bound of the spectrum.
 const DAMPING: f64 = 1.6;
 
-/// The factors of the smoothing steps before a coarse correction; those after it run in reverse. The weighted
-/// matrix has eigenvalues up to 1. Coarse levels are cheap, and get Chebyshev's two steps for 0.15 to 1.
-const FINE_STEPS: &[f64] = &[1.7];
-const COARSE_STEPS: &[f64] = &[1.142, 3.643];
-/// Where convection matters the eigenvalues fill a disc, on which only short steps are safe.
-const ASYMMETRIC_STEPS: &[f64] = &[1.5, 1.5];
+/// How a level is coarsened and smoothed.
+#[derive(Clone, Copy)]
+struct Recipe {
+    /// The share of a row's strongest coupling that makes another strong.
+    strong_share: f64,
+    /// The factors of the smoothing steps before a coarse correction; those after it run in reverse. The
+    /// weighted matrix has eigenvalues up to 1.
+    steps: &'static [f64],
+    is_symmetric: bool,
+}
+
+const FINE: Recipe = Recipe { strong_share: 0.4, steps: &[1.7], is_symmetric: true };
+/// Coarse levels are cheap, and get Chebyshev's two steps for 0.15 to 1.
+const COARSE: Recipe = Recipe { strong_share: 0.25, steps: &[1.142, 3.643], is_symmetric: true };
+/// Where convection matters the eigenvalues fill a disc, on which only short steps are safe. The prolongator
+/// is then left unsmoothed, which keeps the coarse matrices diagonally dominant.
+const ASYMMETRIC: Recipe = Recipe { strong_share: 0.25, steps: &[1.5, 1.5], is_symmetric: false };
 
 /// A smoothed prolongator is given up where `A P` would have this many times the entries of `A`.
 const MOST_GROWTH: usize = 5;
@@ -58,19 +69,14 @@ struct Transfer<K: Kernels> {
 
 impl<K: Kernels> Transfer<K> {
     /// The transfer and the coarse pattern, unless no coupling is strong.
-    fn new(
-        k: &mut K,
-        a: &Sparse<K>,
-        pattern: &Pattern,
-        is_symmetric: bool,
-    ) -> Result<Option<(Self, Pattern)>> {
+    fn new(k: &mut K, a: &Sparse<K>, pattern: &Pattern, recipe: Recipe) -> Result<Option<(Self, Pattern)>> {
         let mut values = crate::matrix::zeroed(pattern.nnz())?;
         k.read(&mut values, &a.values)?;
-        let aggregates = Aggregates::new(pattern, &values);
+        let aggregates = Aggregates::new(pattern, &values, recipe.strong_share);
         if aggregates.count == 0 {
             return Ok(None);
         }
-        let mut is_smoothed = is_symmetric;
+        let mut is_smoothed = recipe.is_symmetric;
         let (prolongator, ap, (r, sources)) = loop {
             let prolongator = aggregates.prolongator(is_smoothed)?;
             let p = &prolongator.pattern;
@@ -121,27 +127,26 @@ impl<K: Kernels> Level<K> {
         pattern: &Pattern,
         is_symmetric: bool,
     ) -> Result<Self> {
-        Self::new(k, a, pattern, is_symmetric, FINE_STEPS)
+        Self::new(k, a, pattern, if is_symmetric { FINE } else { ASYMMETRIC })
     }
 
-    fn new(
-        k: &mut K,
-        fine: (&Sparse<K>, &Vector<K>),
-        pattern: &Pattern,
-        is_symmetric: bool,
-        steps: &'static [f64],
-    ) -> Result<Self> {
+    fn new(k: &mut K, fine: (&Sparse<K>, &Vector<K>), pattern: &Pattern, recipe: Recipe) -> Result<Self> {
         let n = pattern.rows();
         if n <= DENSE_ORDER {
             let full = Pattern::from_rows(n, n, |_, row| (0..n as u32).for_each(|j| row.insert(j)))?;
             return Ok(Self::Inverse(Sparse::new(k, &Arc::new(full))?));
         }
         let mut coarse = None;
-        if let Some((mut transfer, pattern)) = Transfer::new(k, fine.0, pattern, is_symmetric)? {
+        if let Some((mut transfer, pattern)) = Transfer::new(k, fine.0, pattern, recipe)? {
             let (rows, pattern) = (pattern.rows(), Arc::new(pattern));
             let (mut a, mut inverses) = (Sparse::new(k, &pattern)?, k.zeros(rows)?);
             transfer.project(k, fine, (&mut a, &mut inverses))?;
-            let level = Self::new(k, (&a, &inverses), &pattern, is_symmetric, COARSE_STEPS)?;
+            let level = Self::new(
+                k,
+                (&a, &inverses),
+                &pattern,
+                if recipe.is_symmetric { COARSE } else { ASYMMETRIC },
+            )?;
             coarse = Some(Box::new(Coarse {
                 transfer,
                 a,
@@ -152,8 +157,8 @@ impl<K: Kernels> Level<K> {
                 level,
             }));
         }
-        let steps = if is_symmetric { steps } else { ASYMMETRIC_STEPS };
-        Ok(Self::Smoothed { steps, weights: k.zeros(n)?, scratch: k.zeros(n)?, coarse })
+
+        Ok(Self::Smoothed { steps: recipe.steps, weights: k.zeros(n)?, scratch: k.zeros(n)?, coarse })
     }
 
     /// The number of rows on each level below this one.
