@@ -147,6 +147,9 @@ impl<'a, T: Plain> Out<'a, T> {
     access!(get() -> T = load);
     access!(set(value: T) = store);
     access!(
+ /// Starts to bring the element's cache line to L2.
+ prefetch() = prefetch);
+    access!(
         /// Reads what another block may be writing. Pieces of up to 8 bytes arrive whole.
         observe() -> T = load_relaxed
     );

@@ -5,7 +5,8 @@ mod properties;
 mod real;
 
 use hotloop::gpu::Arch;
-use hotloop::matrix::{Csr, Dense, LinearMap};
+
+use hotloop::matrix::{Csr, Dense, Generator, LinearMap, backward_error};
 use hotloop::{Backend, Gpu};
 
 fn emulator() -> Backend {
@@ -52,4 +53,26 @@ fn the_older_builds_pass_their_checks() {
             assert!(checks.iter().all(|check| check.passed), "{arch:?}: {checks:#?}");
         }
     }
+}
+
+fn solves_dense(backend: &Backend, order: usize) {
+    let a = Generator::Dense(order).build().unwrap().into_dense().unwrap();
+    let solution = hotloop::dense::Solver::new(backend, &a)
+        .unwrap()
+        .solve(&Dense::from_column(vec![1.0; order]))
+        .unwrap();
+    assert!(
+        solution.refinement_steps <= 1 && backward_error(&a, solution.x.values(), &vec![1.0; order]) < 1e-14
+    );
+}
+
+#[test]
+fn a_tall_panel_narrows_to_fit_a_small_card() {
+    solves_dense(&emulator(), 1100);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_large_dense_system_on_a_gpu() {
+    solves_dense(&card(), 9001);
 }

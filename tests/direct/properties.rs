@@ -5,7 +5,7 @@ use hotloop::direct::{Kind, Options, Solver};
 use hotloop::matrix::{Csr, Dense, Generator, Matrix, backward_error};
 use hotloop::{Backend, Error, dense};
 
-use crate::{emulator, on_every_backend, times_ones};
+use crate::{card, emulator, on_every_backend, times_ones};
 
 on_every_backend!(
     symmetric_matrices_give_their_inertia,
@@ -227,11 +227,21 @@ fn an_empty_matrix_solves(backend: &Backend) {
 
 #[test]
 fn a_memory_cap_changes_no_bits_and_says_what_it_needs() {
+    under_the_least_cap(&emulator(), 12);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_memory_cap_on_a_gpu() {
+    under_the_least_cap(&card(), 40);
+}
+
+fn under_the_least_cap(backend: &Backend, side: usize) {
     for kind in [Kind::Cholesky, Kind::Ldlt, Kind::Lu] {
         let run = |gpu_memory| {
             let mut solver = Solver::analyse(
-                &emulator(),
-                shifted(12, |_, _| 0.0),
+                backend,
+                shifted(side, |_, _| 0.0),
                 Options { kind: Some(kind), gpu_memory },
             )?;
             let streamed = solver.factor()?.streamed_bytes;

@@ -7,16 +7,18 @@ use crate::{In, Out, Shared, SharedMemory};
 
 /// The most pivots that one launch applies, and so the depth of the large Schur updates.
 pub const BLOCK: usize = 512;
+/// The rows of the smaller blocks, of which several share a multiprocessor.
+pub const SLICE: usize = 128;
 
 /// In columns `left..left + columns`, exchanges each row `j` of `p = first..first + count` with row
-/// `pivots[j]`, in order. With `solve`, it then multiplies rows `p` by the inverse of the unit lower
+/// `pivots[j]`, in order, unless `pivots` is empty. With `solve`, it then multiplies rows `p` by the inverse of the unit lower
 /// triangle of `A[p, p]`, by forward substitution. The columns lie outside `p`.
 ///
-/// A block takes `GROUP` columns at a time, and thread `t` holds their row `first + t`. Any number of
-/// blocks will do.
+/// A block takes `GROUP` columns at a time, and thread `t` holds their row `first + t`. So `count` is at
+/// most `ROWS`, and any number of blocks will do.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Exchange<'a, const GROUP: usize> {
+pub struct Exchange<'a, const ROWS: usize, const GROUP: usize> {
     pub matrix: Out<'a, f64>,
     pub pivots: In<'a, u32>,
     pub order: u32,
@@ -26,23 +28,31 @@ pub struct Exchange<'a, const GROUP: usize> {
     pub columns: u32,
     pub solve: u32,
 }
-kernel!(exchange_2(Exchange<'_, 2>), threads = BLOCK, shared = BLOCK * (4 + 8 * 2), resident = 1);
-kernel!(exchange_8(Exchange<'_, 8>), threads = BLOCK, shared = BLOCK * (4 + 8 * 8), resident = 1);
+kernel!(exchange_tall_2(Exchange<'_, BLOCK, 2>), threads = BLOCK, shared = BLOCK * (4 + 8 * 2), resident = 1);
+kernel!(exchange_tall_8(Exchange<'_, BLOCK, 8>), threads = BLOCK, shared = BLOCK * (4 + 8 * 8), resident = 1);
+kernel!(exchange_short_2(Exchange<'_, SLICE, 2>), threads = SLICE, shared = SLICE * (4 + 8 * 2));
+kernel!(
+    exchange_short_8(Exchange<'_, SLICE, 8>),
+    threads = SLICE,
+    shared = SLICE * (4 + 8 * 8),
+    resident = 4
+);
 
-impl<const GROUP: usize> Exchange<'_, GROUP> {
+impl<const ROWS: usize, const GROUP: usize> Exchange<'_, ROWS, GROUP> {
     #[inline(always)]
     fn run(self) {
         let mut memory = SharedMemory::of_block();
-        let (pivots, solved) = (memory.take::<u32>(BLOCK), memory.take::<[f64; GROUP]>(BLOCK));
+        let (pivots, solved) = (memory.take::<u32>(ROWS), memory.take::<[f64; GROUP]>(ROWS));
         let (t, order) = (thread_idx_x(), self.order as usize);
         let (row, active) = (self.first + t as u32, t < self.count as usize);
-        let partner = if active { self.pivots.get(row as usize) } else { row };
+        let exchanges = active && !self.pivots.is_empty();
+        let partner = if exchanges { self.pivots.get(row as usize) } else { row };
         pivots.set(t, partner);
         sync_threads();
 
         // Undoing the exchanges tells where this thread's row, and its partner, get their values from.
         let mut sources = [row, partner];
-        if active {
+        if exchanges {
             for four in (0..self.count.div_ceil(4)).rev() {
                 let others = pivots.cast::<[u32; 4]>().get(four as usize);
                 for k in (0..4).rev() {

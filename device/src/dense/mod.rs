@@ -7,7 +7,7 @@ mod panel;
 mod substitute;
 mod update;
 
-pub use exchange::{BLOCK, Exchange};
+pub use exchange::{BLOCK, Exchange, SLICE};
 pub use panel::Panel;
 pub use substitute::Substitute;
 pub use update::Update;

@@ -2,12 +2,12 @@
 
 use crate::Out;
 use crate::intrinsics::thread::block_idx_x;
-use crate::product::{Product, Tiling, shared_bytes, threads};
+use crate::product::{Product, Tile, Tiling};
 
-/// With `p = first..first + depth` and `r` the rows below `p`: `A[r, c] -= A[r, p] A[p, c]`, where
+/// With `p = first..first + depth` and `r` the next `rows` rows: `A[r, c] -= A[r, p] A[p, c]`, where
 /// `c = left..left + columns` lies right of `p`. All of these numbers are even.
 ///
-/// A block owns a tile of `SIDE` x `SIDE`. `2 depth` operations an entry.
+/// Block `b` owns tile `first_tile + b`, of `SIDE` x `SIDE`. `2 depth` operations an entry.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Update<'a, const SIDE: usize> {
@@ -15,16 +15,31 @@ pub struct Update<'a, const SIDE: usize> {
     pub order: u32,
     pub first: u32,
     pub depth: u32,
+    pub rows: u32,
     pub left: u32,
     pub columns: u32,
+    pub first_tile: u32,
+    pub multiprocessors: u32,
 }
-kernel!(update_64(Update<'_, 64>), threads = threads(64), shared = shared_bytes(64), resident = 3);
-kernel!(update_128(Update<'_, 128>), threads = threads(128), shared = shared_bytes(128), resident = 1);
+type Small = Tile<64, false>;
+type Large = Tile<128, false>;
+kernel!(
+    update_small(Update<'_, 64>),
+    threads = Small::THREADS,
+    shared = Small::SHARED_BYTES,
+    resident = Small::RESIDENT
+);
+kernel!(
+    update_large(Update<'_, 128>),
+    threads = Large::THREADS,
+    shared = Large::SHARED_BYTES,
+    resident = Large::RESIDENT
+);
 
 impl<const SIDE: usize> Update<'_, SIDE> {
     #[inline(always)]
     pub fn tiling(self) -> Tiling {
-        Tiling::new(self.order - self.first - self.depth, self.columns, SIDE, false)
+        Tiling::new(self.rows, self.columns, SIDE, false)
     }
 
     #[inline(always)]
@@ -38,10 +53,11 @@ impl<const SIDE: usize> Update<'_, SIDE> {
             b_stride: stride,
             c: from(below, self.left),
             c_stride: stride,
-            rows: self.order - below,
+            rows: self.rows,
             columns: self.columns,
             depth: self.depth,
         };
-        product.subtract_tile::<SIDE, false>(self.tiling().tile(block_idx_x() as u32));
+        let index = self.first_tile + block_idx_x() as u32;
+        Tile::<SIDE, false>::subtract(product, self.tiling(), index, self.multiprocessors);
     }
 }

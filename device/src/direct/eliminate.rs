@@ -4,7 +4,9 @@ use super::{Batch, Front, Kind, Outcome, Panels, WINDOW};
 use crate::Out;
 use crate::intrinsics::thread::thread_idx_x;
 use crate::intrinsics::warp::{lane_id, warp_max};
-use crate::product::{Product, Tiling, shared_bytes, threads};
+use crate::product::{Product, Tile, Tiling};
+
+type Square = Tile<WINDOW, true>;
 
 /// The deepest update within a panel, in windows. Deeper ones would leave too few tiles to share out.
 const DEEPEST: u32 = 16;
@@ -29,7 +31,7 @@ pub struct Divide<'a> {
     pub limit: f64,
     pub step: u32,
 }
-kernel!(divide(Divide<'_>), threads = threads(WINDOW), shared = shared_bytes(WINDOW), resident = 3);
+kernel!(divide(Divide<'_>), threads = Square::THREADS, shared = Square::SHARED_BYTES, resident = 3);
 
 impl<'a> Divide<'a> {
     pub fn blocks(front: Front, step: u32) -> u32 {
@@ -52,12 +54,13 @@ impl<'a> Divide<'a> {
             columns: width,
             depth: width,
         };
+        let tile = Square::at((tile, 0));
         if self.batch.kind != Kind::Cholesky {
             let from = if self.batch.kind == Kind::Lu { upper } else { lower };
-            product(from, lower, upper).assign_tile::<WINDOW, true>((tile, 0), |_, _| ());
+            tile.assign(product(from, lower, upper), |_, _| ());
         }
         let mut failed = u32::MAX;
-        product(lower, upper, lower).assign_tile::<WINDOW, true>((tile, 0), |column, value| {
+        tile.assign(product(lower, upper, lower), |column, value| {
             if value.abs() > self.limit {
                 failed = failed.min(column);
             }
@@ -124,39 +127,40 @@ impl Span {
 }
 
 /// The update [`Span::after`] `step`, of the panels or of the update matrix. Only LU's update matrix is
-/// computed above the diagonal. A block owns a tile of `SIDE` x `SIDE`; `2 depth` operations an entry.
+/// computed above the diagonal. A block owns a tile of 64 x 64; `2 depth` operations an entry.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Update<'a, const SIDE: usize> {
+pub struct Update<'a> {
     pub batch: Batch<'a>,
     pub panels: Panels<'a>,
     pub step: u32,
+    pub multiprocessors: u32,
 }
-kernel!(update_64(Update<'_, 64>), threads = threads(64), shared = shared_bytes(64), resident = 3);
-kernel!(update_128(Update<'_, 128>), threads = threads(128), shared = shared_bytes(128), resident = 1);
+kernel!(
+    update(Update<'_>),
+    threads = Square::THREADS,
+    shared = Square::SHARED_BYTES,
+    resident = Square::RESIDENT
+);
 
-impl<const SIDE: usize> Update<'_, SIDE> {
+impl Update<'_> {
     #[inline(always)]
     fn tiling(front: Front, kind: Kind, step: u32) -> Tiling {
         let span = Span::after(front, step);
         let rows = front.height().saturating_sub(span.first + span.depth);
-        Tiling::new(rows, span.columns, SIDE, kind != Kind::Lu || step != Span::LAST)
+        Tiling::new(rows, span.columns, WINDOW, kind != Kind::Lu || step != Span::LAST)
     }
 
     pub fn blocks(front: Front, kind: Kind, step: u32) -> u32 {
         Self::tiling(front, kind, step).count() * if kind == Kind::Lu && step != Span::LAST { 2 } else { 1 }
     }
 
-    #[inline(always)]
     fn run(self) {
         let (front, index) = self.batch.task();
         let (span, tiling) = (Span::after(front, self.step), Self::tiling(front, self.batch.kind, self.step));
-        let (lower, upper) = self.panels.of(front);
-        let (index, left, right) = if index < tiling.count() {
-            (index, lower, upper)
-        } else {
-            (index - tiling.count(), upper, lower)
-        };
+        let ((lower, upper), tiles) = (self.panels.of(front), tiling.count());
+        let (index, left, right) =
+            if index < tiles { (index, lower, upper) } else { (index - tiles, upper, lower) };
         let (done, stride) = (span.first + span.depth, front.height() as usize);
         let (c, c_stride) = if self.step == Span::LAST {
             (self.panels.updates.skip(front.update), front.update_order() as usize)
@@ -174,6 +178,6 @@ impl<const SIDE: usize> Update<'_, SIDE> {
             columns: span.columns,
             depth: span.depth,
         };
-        product.subtract_tile::<SIDE, true>(tiling.tile(index));
+        Square::subtract(product, tiling, index, self.multiprocessors);
     }
 }

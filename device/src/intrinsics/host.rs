@@ -173,6 +173,10 @@ pub unsafe fn store_shared<T: Plain>(at: u32, value: T) {
     unsafe { store(current::shared(at, size_of::<T>()).cast(), value) }
 }
 
+/// # Safety
+/// None here: it does nothing.
+pub unsafe fn prefetch<T>(_: *const T) {}
+
 macro_rules! atomics {
     ($($name:ident = $value:ty, $op:expr;)*) => {$(
         /// # Safety

@@ -258,6 +258,14 @@ store!(store, "st.global", *mut T, u64, reg64);
 store!(store_relaxed, "st.relaxed.gpu.global", *mut T, u64, reg64);
 store!(store_shared, "st.shared", u32, u32, reg32);
 
+/// # Safety
+/// `at` must be readable.
+#[inline(always)]
+pub unsafe fn prefetch<T>(at: *const T) {
+    // SAFETY: the caller vouches for `at`.
+    unsafe { asm!("prefetch.global.L2 [{}];", in(reg64) at, options(nostack)) }
+}
+
 macro_rules! atomics {
     ($($name:ident = $op:literal, $value:ty, $class:ident;)*) => {$(
         /// # Safety

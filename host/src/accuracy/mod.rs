@@ -11,7 +11,7 @@ pub use refine::{BACKWARD_ERROR_LIMIT, Solution};
 
 use rayon::prelude::*;
 
-use crate::matrix::{Dense, LinearMap, norm_inf};
+use crate::matrix::{Dense, LinearMap, norm_inf_of};
 use crate::{Error, Result};
 
 /// The factors of a matrix, as an approximation of its inverse.
@@ -44,7 +44,7 @@ impl Scaling {
             |i| (0.0, self.rows[i]),
             |(sum, scale), j, value| (sum + (scale * value * self.columns[j]).abs(), scale),
         );
-        norm_inf(&sums.into_iter().map(|(sum, _)| sum).collect::<Vec<_>>())
+        norm_inf_of(sums.len(), |i| sums[i].0)
     }
 }
 
@@ -92,10 +92,14 @@ fn residual<const EXACT: bool>(a: &impl LinearMap, x: &[f64], b: &[f64]) -> Vec<
         let product_error = if EXACT { (-value).mul_add(x[j], -term) } else { 0.0 };
         (next, lost + ((sum - (next - taken)) + (term - taken)) + product_error)
     };
-    a.fold_rows(|i| (b[i], 0.0), step).into_iter().map(|(sum, lost)| sum + lost).collect()
+    a.fold_rows(|i| (b[i], 0.0), step)
+        .into_par_iter()
+        .with_min_len(1 << 15)
+        .map(|(sum, lost)| sum + lost)
+        .collect()
 }
 
 /// The infinity norm of `x` with each element divided by its scale.
 fn norm_over(x: &[f64], scales: &[f64]) -> f64 {
-    norm_inf(&x.iter().zip(scales).map(|(x, scale)| x / scale).collect::<Vec<_>>())
+    norm_inf_of(x.len(), |i| x[i] / scales[i])
 }

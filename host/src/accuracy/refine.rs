@@ -1,7 +1,7 @@
 //! Iterative refinement.
 
 use super::{Inverse, Scaling, norm_over, residual};
-use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf};
+use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf, norm_inf_of};
 use crate::{Error, Result};
 
 /// The largest backward error that a direct solve may return.
@@ -36,8 +36,7 @@ pub(crate) fn refine(
     b: &Dense,
 ) -> Result<Solution> {
     let (norm, scaled_norm) = (a.norm_inf(), scaling.norm_of(a));
-    let scaled_rows =
-        |v: &[f64]| norm_inf(&v.iter().zip(&scaling.rows).map(|(v, scale)| v * scale).collect::<Vec<_>>());
+    let scaled_rows = |v: &[f64]| norm_inf_of(v.len(), |i| v[i] * scaling.rows[i]);
     let mut x = Dense::zeros(b.rows(), b.cols());
     let mut errors = vec![f64::INFINITY; b.cols()];
     let start = |column| Progress { column, error: f64::INFINITY, residual: b.column(column).to_vec() };

@@ -2,7 +2,9 @@
 
 use std::time::Instant;
 
-use super::seconds;
+use serde::Serialize;
+
+use super::{measuring, seconds};
 use crate::dense::gpu::GpuStorage;
 use crate::dense::{Extent, Lu, Storage};
 use crate::matrix::{Dense, Generator};
@@ -46,23 +48,33 @@ fn schur_updates(gpu: &Gpu, order: usize) -> Result<Vec<KernelTime>> {
     [64, 128, 256, 512].into_iter().map(time).collect()
 }
 
+/// The speed of one frontal matrix's elimination.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct FrontTime {
+    pub pivots: usize,
+    pub update: usize,
+    pub gflop_s: f64,
+}
+
+/// The CPU gets a quarter of each size.
+pub(super) fn fronts(backend: &Backend) -> Result<Vec<FrontTime>> {
+    let unit = if matches!(backend, Backend::Gpu(_)) { 512 } else { 128 };
+    let time = |(pivots, update): (usize, usize)| {
+        let time = factorisation(backend, &random(pivots + update)?, Extent::frontal(pivots), String::new())?;
+        Ok(FrontTime { pivots, update, gflop_s: time.gflop_s() })
+    };
+    (1..=6).flat_map(|i| (1..=4).map(move |j| (i * unit, 2 * j * unit))).map(time).collect()
+}
+
 /// On a GPU the upload is left out.
-pub(super) fn factorisation(
-    backend: &Backend,
-    matrix: &Dense,
-    extent: Extent,
-    name: String,
-) -> Result<KernelTime> {
-    let sample = || match backend {
-        Backend::Cpu => {
-            let start = Instant::now();
-            Lu::factor(backend, matrix, extent).map(|_| start.elapsed().as_secs_f64())
-        }
-        Backend::Gpu(gpu) => {
-            gpu.start_measuring();
-            Lu::factor(backend, matrix, extent)?;
-            Ok(gpu.finish_measuring()?.iter().filter(|time| time.name == "lu").map(|time| time.seconds).sum())
-        }
+fn factorisation(backend: &Backend, matrix: &Dense, extent: Extent, name: String) -> Result<KernelTime> {
+    let sample = || -> Result<f64> {
+        let start = Instant::now();
+        let (_lu, kernels) = measuring(backend, || Lu::factor(backend, matrix, extent))?;
+        Ok(kernels
+            .iter()
+            .find(|time| time.name == "lu")
+            .map_or(start.elapsed().as_secs_f64(), |time| time.seconds))
     };
     sample()?;
     Ok(KernelTime {

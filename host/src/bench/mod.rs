@@ -2,14 +2,20 @@
 
 mod ceilings;
 mod dense;
-
+mod direct;
+mod jobs;
+mod page;
 mod sparse;
-
 mod stats;
+mod study;
 
 use std::time::Instant;
 
 pub use ceilings::Ceilings;
+pub use dense::FrontTime;
+pub use jobs::JobTime;
+pub use page::Page;
+pub use study::Study;
 
 use crate::report::{KernelTime, median};
 use crate::{Backend, Result};
@@ -22,6 +28,7 @@ pub const WORKLOADS: &[(&str, Workload)] = &[
     ("spmv", sparse::products),
     ("pcg", sparse::solvers),
     ("lu", dense::kernels),
+    ("solve", direct::kernels),
 ];
 
 const SAMPLES: usize = 7;
@@ -39,4 +46,11 @@ pub fn seconds(backend: &Backend, burst: usize, mut work: impl FnMut() -> Result
     };
     sample()?;
     Ok(median((0..SAMPLES).map(|_| sample()).collect::<Result<Vec<_>>>()?) / burst as f64)
+}
+
+/// The result of `work`, and on a GPU the kernels and transfers that it measured.
+fn measuring<T>(backend: &Backend, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<KernelTime>)> {
+    let Backend::Gpu(gpu) = backend else { return Ok((work()?, Vec::new())) };
+    gpu.start_measuring();
+    Ok((work()?, gpu.finish_measuring()?))
 }

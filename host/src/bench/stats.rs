@@ -8,10 +8,10 @@ use hotloop_device::stats::UpdateMoments;
 use hotloop_device::stats::fields::Dialect;
 use rayon::prelude::*;
 
-use super::seconds;
+use super::{measuring, seconds};
 use crate::formats::table::Layout;
 use crate::report::{Cost, KernelTime};
-use crate::stats::{Engine, Plan};
+use crate::stats::{Accumulator, Engine, Plan};
 use crate::{Backend, Error, Result};
 
 pub fn workload(backend: &Backend) -> Result<Vec<KernelTime>> {
@@ -41,38 +41,53 @@ fn welford(backend: &Backend, millions: usize, parameters: usize) -> Result<Kern
     })
 }
 
-/// Full-precision text from memory to staged values: the whole by the host's clock, and on a GPU its parts.
-fn parse(backend: &Backend) -> Result<Vec<KernelTime>> {
-    let (rows, columns, slots) = (8760, 96, rayon::current_num_threads());
-    let mut layout = Layout::new(Vec::new(), vec![Vec::new(); columns]);
-    let (mut text, mut random, mut digits) = (Vec::new(), Rng::with_seed(1), zmij::Buffer::new());
-    for row in 0..rows {
-        layout.push_row(row.to_string().as_bytes()).map_err(Error::Input)?;
-        text.extend(layout.label(row));
-        for column in 0..columns {
-            text.push(b',');
-            text.extend(digits.format(random.f64() * 10_f64.powi(column as i32 % 7)).bytes());
+/// A run's table of full-precision values, as text in memory.
+pub(super) struct Sample {
+    layout: Layout,
+    text: Arc<[u8]>,
+    pub cells: usize,
+}
+
+impl Sample {
+    pub fn new(rows: usize) -> Result<Self> {
+        const COLUMNS: usize = 96;
+        let mut layout = Layout::new(Vec::new(), vec![Vec::new(); COLUMNS]);
+        let (mut text, mut random, mut digits) = (Vec::new(), Rng::with_seed(1), zmij::Buffer::new());
+        for row in 0..rows {
+            layout.push_row(row.to_string().as_bytes()).map_err(Error::Input)?;
+            text.extend(layout.label(row));
+            for column in 0..COLUMNS {
+                text.push(b',');
+                text.extend(digits.format(random.f64() * 10_f64.powi(column as i32 % 7)).bytes());
+            }
+            text.push(b'\n');
         }
-        text.push(b'\n');
+        Ok(Self { layout, text: text.into(), cells: rows * COLUMNS })
     }
-    let text: Arc<[u8]> = text.into();
-    let mut accumulator = Engine::new(backend).accumulator(rows * columns, Plan::default(), slots)?;
-    let dialect = Dialect { separator: b',', first_may_be_blank: true };
-    let open = |_| Some((dialect, Box::new(Cursor::new(text.clone())) as _));
-    let mut stage = || match accumulator.stage_texts(slots, layout.shape(), &open)?.contains(&false) {
-        true => Err(Error::Numerical("the fast parser declined plain text".into())),
-        false => Ok(()),
-    };
-    let cost = Cost { bytes: (slots * text.len()) as f64, flops: 0.0 };
-    let mut times = vec![KernelTime {
-        name: "text to values".into(),
-        seconds: seconds(&Backend::Cpu, 1, &mut stage)?,
-        cost,
-    }];
-    if let Backend::Gpu(gpu) = backend {
-        gpu.start_measuring();
-        stage()?;
-        times.extend(gpu.finish_measuring()?.into_iter().filter(|time| time.name == "parse"));
+
+    pub fn accumulator(&self, backend: &Backend, slots: usize) -> Result<Accumulator> {
+        Engine::new(backend).accumulator(self.cells, Plan::default(), slots)
     }
-    Ok(times)
+
+    /// Parses the text into each of the first `slots` slots.
+    pub fn stage(&self, accumulator: &mut Accumulator, slots: usize) -> Result<()> {
+        let dialect = Dialect { separator: b',', first_may_be_blank: true };
+        let open = |_| Some((dialect, Box::new(Cursor::new(self.text.clone())) as _));
+        match accumulator.stage_texts(slots, self.layout.shape(), &open)?.contains(&false) {
+            true => Err(Error::Numerical("the fast parser declined plain text".into())),
+            false => Ok(()),
+        }
+    }
+}
+
+/// Text from memory to staged values: the whole by the host's clock, and on a GPU its parts.
+fn parse(backend: &Backend) -> Result<Vec<KernelTime>> {
+    let (sample, slots) = (Sample::new(8760)?, rayon::current_num_threads());
+    let mut accumulator = sample.accumulator(backend, slots)?;
+    let mut stage = || sample.stage(&mut accumulator, slots);
+    let cost = Cost { bytes: (slots * sample.text.len()) as f64, flops: 0.0 };
+    let whole =
+        KernelTime { name: "text to values".into(), seconds: seconds(&Backend::Cpu, 1, &mut stage)?, cost };
+    let parts = measuring(backend, stage)?.1.into_iter().filter(|time| time.name == "parse");
+    Ok([whole].into_iter().chain(parts).collect())
 }

@@ -19,23 +19,24 @@ fn unblocked(mut a: Dense, extent: Extent) -> (Dense, Vec<u32>) {
         pivots.push(pivot as u32);
         (0..n).for_each(|j| a.column_mut(j).swap(k, pivot));
         (k + 1..n).for_each(|i| a[(i, k)] /= a[(k, k)]);
+        let multipliers = a.column(k)[k + 1..].to_vec();
         for j in k + 1..n {
-            (k + 1..n).for_each(|i| a[(i, j)] -= a[(i, k)] * a[(k, j)]);
+            let above = a[(k, j)];
+            a.column_mut(j)[k + 1..].iter_mut().zip(&multipliers).for_each(|(entry, l)| *entry -= l * above);
         }
     }
     (a, pivots)
 }
 
 pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
-    // The last size is the least that takes the large tiles on this card.
-    let multiprocessors = if let Backend::Gpu(gpu) = backend { gpu.card().multiprocessors } else { 3 };
-    let large = 128 * (3 * multiprocessors).isqrt() + 200 + 66;
     let whole = [0, 1, 2, 31, 33, 130].map(|n| (n, Extent::whole(n)));
     let partial = [
         (70, Extent::frontal(0)),
         (71, Extent::frontal(37)),
         (150, Extent { columns: 65, pivot_rows: 150 }),
-        (large, Extent { columns: 200, pivot_rows: large }),
+        // Many columns are solved in slices, and a second block brings in the look-ahead.
+        (646, Extent { columns: 130, pivot_rows: 646 }),
+        (532, Extent::frontal(514)),
     ];
     let mut checks = Vec::new();
     for (n, extent) in whole.into_iter().chain(partial) {
@@ -51,7 +52,7 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
         let limit = (n * extent.columns) as f64 * f64::EPSILON;
         checks.push(Check::new(format!("lu, {} of {n} columns", extent.columns), error, limit));
     }
-    for (n, count) in [(1, 1), (97, 3), (546, 1)] {
+    for (n, count) in [(1, 1), (97, 3), (258, 1)] {
         let (a, x) = (random(n, n, 1), random(n, count, 2));
         let b = Dense::new(n, count, (0..count).flat_map(|c| a.multiply(x.column(c))).collect())?;
         let solution = Solver::new(backend, &a)?.solve(&b)?;

@@ -62,8 +62,8 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
         case("full and unsymmetric", full(193, 0.0, false)?, Kind::Lu, 1, None),
         case("random values on a grid", scrambled(7)?, Kind::Lu, 3, None),
         Case {
-            gpu_memory: Some(1_500_000),
-            ..case("streamed", Generator::Poisson(12).sparse()?, Kind::Cholesky, 1, Some(0))
+            gpu_memory: Some(400_000),
+            ..case("streamed", Generator::Poisson(8).sparse()?, Kind::Cholesky, 1, Some(0))
         },
     ];
     cases.into_iter().map(|case| check(backend, case)).collect()

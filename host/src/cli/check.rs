@@ -20,8 +20,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
         let backend = session.backend(true)?;
-        let mut report =
-            Report { backend: backend.name().into(), device: backend.device(), ..Report::default() };
+        let mut report = super::report_on(&backend);
         let mut checks = Vec::new();
         for (name, suite) in SUITES {
             if self.workloads.is_empty() || self.workloads.iter().any(|wanted| wanted == name) {

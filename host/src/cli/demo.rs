@@ -42,6 +42,8 @@ const STEPS: &[&str] = &[
     "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam",
     "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam --precond amg",
     "bicgstab examples/openfoam/cavity_p.ldu.gz",
+    "lu examples/openfoam/cavity_p.ldu.gz",
+    "solve examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz",
 ];
 
 /// Run every workload on small real samples, on the GPU if there is one
@@ -62,8 +64,7 @@ impl Arguments {
         let backend = session.backend(true)?;
         let choice = if matches!(backend, Backend::Gpu(_)) { Choice::Gpu } else { Choice::Cpu };
         let session = Session::new(Options { backend: choice, check: true, ..session.options });
-        let mut summary =
-            Report { backend: backend.name().into(), device: backend.device(), ..Report::default() };
+        let mut summary = super::report_on(&backend);
         let mut steps = Vec::new();
         for step in STEPS {
             let line = format!("hotloop {step}");

@@ -13,8 +13,7 @@ pub struct Arguments {}
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
         let backend = session.backend(true)?;
-        let mut report =
-            Report { backend: backend.name().into(), device: backend.device(), ..Report::default() };
+        let mut report = super::report_on(&backend);
         report.fact("version", env!("CARGO_PKG_VERSION"));
         report.fact("cpu_threads", rayon::current_num_threads());
         match Gpu::count() {

@@ -32,7 +32,7 @@ use std::time::Instant;
 use clap::{Parser, Subcommand};
 use hotloop::iterative::Method;
 use hotloop::report::{Phase, Report};
-use hotloop::{Error, Result};
+use hotloop::{Backend, Error, Result};
 
 use self::session::{Options, Session};
 
@@ -140,6 +140,11 @@ fn tidy_up_if_interrupted() {
             });
         }
     });
+}
+
+/// An empty report that names what runs.
+fn report_on(backend: &Backend) -> Report {
+    Report { backend: backend.name().into(), device: backend.device(), ..Report::default() }
 }
 
 /// Writes to standard output. A reader that has left, as `head` does, is no failure.

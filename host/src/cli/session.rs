@@ -65,6 +65,17 @@ impl Session {
         }
     }
 
+    /// As [`Session::expect`], and then has the driver compile the kernels that `load` asks for.
+    pub fn expect_kernels(&self, large: bool, load: fn(&Gpu) -> Result<()>) {
+        self.expect(large);
+        if let Some(starting) = self.starting.take() {
+            self.starting.set(Some(thread::spawn(move || {
+                let gpu = starting.join().expect("opening a GPU does not panic")?;
+                load(&gpu).map(|()| gpu)
+            })));
+        }
+    }
+
     /// The backend for a job that is, or is not, `large` enough to repay starting the GPU.
     pub fn backend(&self, large: bool) -> Result<Backend> {
         if !self.wants_gpu(large) {

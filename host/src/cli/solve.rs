@@ -1,7 +1,7 @@
 //! `hotloop solve`
 
 use clap::ValueEnum;
-use hotloop::direct::{Kind, Options, Solver, Summary};
+use hotloop::direct::{Kind, Options, Solver, Summary, load_kernels};
 use hotloop::formats::load_system;
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
@@ -55,7 +55,7 @@ impl Arguments {
                 format!("`solve` takes a square matrix, not {order} x {columns}"),
             ));
         }
-        session.expect(matrix.nnz() >= LIKELY_GPU_ENTRIES);
+        session.expect_kernels(matrix.nnz() >= LIKELY_GPU_ENTRIES, load_kernels);
         let b = self.files.right_hand_sides(&matrix, order, system.rhs, &mut report)?;
         report.fact("rows", order);
         report.fact("entries", matrix.nnz());
@@ -86,6 +86,7 @@ impl Arguments {
         })?;
         let summary = solver.summary()?.clone();
         describe(&summary, &mut report);
+        report.fact("substitutions", solver.substitutions());
 
         let mut on_cpu = None;
         if session.options.check {

@@ -26,6 +26,18 @@ pub(crate) trait Storage: Send {
     /// The Schur update of these columns, below the pivots.
     fn update(&mut self, pivots: Range<usize>, columns: Range<usize>) -> Result<()>;
 
+    /// How many columns the backend would eliminate `pivots` from in the background, while it factors the next block.
+    fn background_columns(&self, _pivots: Range<usize>) -> usize {
+        0
+    }
+
+    /// Lets the operations of `work` run beside those that follow it, until [`Storage::join`].
+    fn in_background(&mut self, work: &dyn Fn(&mut dyn Storage) -> Result<()>) -> Result<()>;
+
+    fn join(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// For each factored row, the row that it was exchanged with. Waits for the factorisation.
     fn pivots(&self, count: usize) -> Result<Vec<u32>>;
 
@@ -41,10 +53,17 @@ pub(super) fn factor(matrix: &mut dyn Storage, columns: usize, pivot_rows: usize
     for start in (0..columns).step_by(BLOCK) {
         let block = start..columns.min(start + BLOCK);
         factor_block(matrix, block.clone(), pivot_rows)?;
-        matrix.exchange(block.clone(), 0..start)?;
-        eliminate(matrix, block.clone(), block.end..order)?;
+        matrix.join()?;
+        // Looking ahead: the next block's panels wait on latency, so the far columns are done beside them.
+        let next_end = if block.end < columns { columns.min(block.end + BLOCK) } else { order };
+        let far = order.saturating_sub(matrix.background_columns(block.clone())).max(next_end);
+        eliminate(matrix, block.clone(), block.end..far)?;
+        matrix.in_background(&|matrix| {
+            eliminate(matrix, block.clone(), far..order)?;
+            matrix.exchange(block.clone(), 0..start)
+        })?;
     }
-    Ok(())
+    matrix.join()
 }
 
 /// Halves the columns down to panels, so that most of a block's own work is in products too.

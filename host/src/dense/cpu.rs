@@ -100,6 +100,10 @@ impl Storage for CpuStorage {
         Ok(())
     }
 
+    fn in_background(&mut self, work: &dyn Fn(&mut dyn Storage) -> Result<()>) -> Result<()> {
+        work(self)
+    }
+
     fn pivots(&self, count: usize) -> Result<Vec<u32>> {
         Ok(self.pivots[..count].to_vec())
     }

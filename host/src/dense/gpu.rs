@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use hotloop_device::Kernel;
-use hotloop_device::dense::{Exchange, Panel, Substitute, Update};
+use hotloop_device::dense::{BLOCK, Exchange, Panel, SLICE, Substitute, Update};
 use hotloop_device::grid::Letter;
-use hotloop_device::product::Tiling;
+
+use hotloop_device::{In, Kernel};
 
 use super::blocked::Storage;
 use crate::gpu::Buffer;
@@ -13,8 +13,17 @@ use crate::matrix::Dense;
 use crate::report::Cost;
 use crate::{Error, Gpu, Result};
 
+/// The operations that a multiprocessor does in the background while a block of panels is factored.
+const HIDDEN_FLOPS: usize = 400_000_000;
+
 pub(crate) struct GpuStorage {
+    /// The stream that operations go to, and the other one.
     gpu: Gpu,
+    idle: Gpu,
+    /// The multiprocessors that those operations may fill.
+    share: usize,
+    /// The multiprocessors that background work leaves to the panels.
+    reserved: usize,
     order: usize,
     pub matrix: Buffer<f64>,
     pivots: Buffer<u32>,
@@ -36,8 +45,13 @@ impl GpuStorage {
                     "this card factors dense matrices up to order {most}; use --backend cpu"
                 ))
             })?;
+        // Where FP64 is slow, products take longer than panels, and are better left the whole card.
+        let can_hide = matches!(gpu.card().compute_capability, (8..=10, 0));
         Ok(Self {
             gpu: gpu.clone(),
+            idle: gpu.fork(false)?,
+            share: gpu.card().multiprocessors,
+            reserved: if can_hide { gpu.card().multiprocessors.div_ceil(4) } else { 0 },
             order,
             matrix: gpu.upload(matrix.values())?,
             pivots: gpu.allocate(order)?,
@@ -47,38 +61,55 @@ impl GpuStorage {
         })
     }
 
-    fn launch_exchange<const GROUP: usize>(
+    fn launch_exchange<const ROWS: usize, const GROUP: usize>(
         &mut self,
         pivots: Range<usize>,
         columns: Range<usize>,
-        solve: bool,
+        steps: Steps,
     ) -> Result<()>
     where
-        for<'a> Exchange<'a, GROUP>: Kernel,
+        for<'a> Exchange<'a, ROWS, GROUP>: Kernel,
     {
-        let exchange = Exchange::<GROUP> {
+        let exchange = Exchange::<ROWS, GROUP> {
             matrix: self.matrix.output(),
-            pivots: self.pivots.input(),
+            pivots: if steps == Steps::Solve { In::empty() } else { self.pivots.input() },
             order: self.order as u32,
             first: pivots.start as u32,
             count: pivots.len() as u32,
             left: columns.start as u32,
             columns: columns.len() as u32,
-            solve: solve.into(),
+            solve: (steps != Steps::Exchange).into(),
         };
-        self.gpu.launch(columns.len().div_ceil(GROUP).min(self.gpu.card().multiprocessors), exchange)
+        self.gpu.launch(columns.len().div_ceil(GROUP).min(self.share * BLOCK / ROWS), exchange)
     }
 
     /// Few columns are spread thinly, to occupy the card.
-    fn exchange_rows(&mut self, pivots: Range<usize>, columns: Range<usize>, solve: bool) -> Result<()> {
-        if columns.len() <= 2 * self.gpu.card().multiprocessors {
-            self.launch_exchange::<2>(pivots, columns, solve)
-        } else {
-            self.launch_exchange::<8>(pivots, columns, solve)
+    fn exchange_rows(&mut self, pivots: Range<usize>, columns: Range<usize>, steps: Steps) -> Result<()> {
+        match (pivots.len() <= SLICE, columns.len() <= BLOCK / 2) {
+            (true, true) => self.launch_exchange::<SLICE, 2>(pivots, columns, steps),
+            (true, false) => self.launch_exchange::<SLICE, 8>(pivots, columns, steps),
+            (false, true) => self.launch_exchange::<BLOCK, 2>(pivots, columns, steps),
+            (false, false) => self.launch_exchange::<BLOCK, 8>(pivots, columns, steps),
         }
     }
 
-    fn launch_update<const SIDE: usize>(&mut self, pivots: Range<usize>, columns: Range<usize>) -> Result<()>
+    /// Updates the rows from the pivots' end up to `bottom`.
+    fn update_rows(&mut self, pivots: Range<usize>, bottom: usize, columns: Range<usize>) -> Result<()> {
+        if self.share < self.gpu.card().multiprocessors && bottom == self.order {
+            // Waves of tiles that each fill a multiprocessor keep background work within its share.
+            self.launch_update::<128>(pivots, bottom, columns, self.share)
+        } else {
+            self.launch_update::<64>(pivots, bottom, columns, usize::MAX)
+        }
+    }
+
+    fn launch_update<const SIDE: usize>(
+        &mut self,
+        pivots: Range<usize>,
+        bottom: usize,
+        columns: Range<usize>,
+        wave: usize,
+    ) -> Result<()>
     where
         for<'a> Update<'a, SIDE>: Kernel,
     {
@@ -87,18 +118,25 @@ impl GpuStorage {
             order: self.order as u32,
             first: pivots.start as u32,
             depth: pivots.len() as u32,
+            rows: (bottom - pivots.end) as u32,
             left: columns.start as u32,
             columns: columns.len() as u32,
+            first_tile: 0,
+            multiprocessors: self.share as u32,
         };
-        self.gpu.launch(update.tiling().count() as usize, update)
+        let tiles = update.tiling().count() as usize;
+        let launch = |first: usize| {
+            self.gpu.launch(wave.min(tiles - first), Update { first_tile: first as u32, ..update })
+        };
+        (0..tiles).step_by(wave).try_for_each(launch)
     }
 }
 
-/// Whether products are better done in tiles of 128 than of 64: when the card can hold them, they are deep
-/// enough to hide `C`'s traffic, and there are enough to occupy it.
-pub(crate) fn suits_large_tiles(gpu: &Gpu, tiles: usize, depth: usize) -> bool {
-    let card = gpu.card();
-    card.shared_bytes >= Update::<128>::SHARED_BYTES && depth >= 192 && tiles >= 3 * card.multiprocessors
+#[derive(Clone, Copy, PartialEq)]
+enum Steps {
+    Exchange,
+    Solve,
+    Both,
 }
 
 impl Storage for GpuStorage {
@@ -115,7 +153,10 @@ impl Storage for GpuStorage {
             self.gpu.fill_bytes(self.mail.output(), 0)?;
         }
         let rows = self.order - columns.start;
-        let rows_per_block = rows.div_ceil(self.panel_blocks).max(Panel::THREADS);
+        // Three blocks fit on each multiprocessor that background work leaves free.
+        let free = if self.reserved == 0 { self.panel_blocks } else { 3 * self.reserved };
+        let wanted = rows.div_ceil(free).clamp(Panel::THREADS, Panel::capacity(self.panel_width));
+        let rows_per_block = wanted.max(rows.div_ceil(self.panel_blocks));
         let panel = Panel {
             matrix: self.matrix.output(),
             pivots: self.pivots.output(),
@@ -130,20 +171,50 @@ impl Storage for GpuStorage {
     }
 
     fn exchange(&mut self, pivots: Range<usize>, columns: Range<usize>) -> Result<()> {
-        self.exchange_rows(pivots, columns, false)
+        self.exchange_rows(pivots, columns, Steps::Exchange)
     }
 
     fn exchange_and_solve(&mut self, pivots: Range<usize>, columns: Range<usize>) -> Result<()> {
-        self.exchange_rows(pivots, columns, true)
+        if columns.len() <= BLOCK {
+            return self.exchange_rows(pivots, columns, Steps::Both);
+        }
+        // For many columns, most of the solve is better left to the tensor cores.
+        self.exchange(pivots.clone(), columns.clone())?;
+        for start in pivots.clone().step_by(SLICE) {
+            let slice = start..pivots.end.min(start + SLICE);
+            self.exchange_rows(slice.clone(), columns.clone(), Steps::Solve)?;
+            self.update_rows(slice, pivots.end, columns.clone())?;
+        }
+        Ok(())
     }
 
     fn update(&mut self, pivots: Range<usize>, columns: Range<usize>) -> Result<()> {
-        let tiles = Tiling::new((self.order - pivots.end) as u32, columns.len() as u32, 128, false).count();
-        if suits_large_tiles(&self.gpu, tiles as usize, pivots.len()) {
-            self.launch_update::<128>(pivots, columns)
-        } else {
-            self.launch_update::<64>(pivots, columns)
+        self.update_rows(pivots, self.order, columns)
+    }
+
+    fn background_columns(&self, pivots: Range<usize>) -> usize {
+        if self.reserved == 0 {
+            return 0;
         }
+        let flops = (self.share - self.reserved) * HIDDEN_FLOPS;
+        (flops / (2 * pivots.len() * (self.order - pivots.start))).next_multiple_of(128)
+    }
+
+    fn in_background(&mut self, work: &dyn Fn(&mut dyn Storage) -> Result<()>) -> Result<()> {
+        if self.reserved == 0 {
+            return work(self);
+        }
+        self.idle.after(&self.gpu.event()?)?;
+        std::mem::swap(&mut self.gpu, &mut self.idle);
+        self.share -= self.reserved;
+        let queued = work(self);
+        self.share += self.reserved;
+        std::mem::swap(&mut self.gpu, &mut self.idle);
+        queued
+    }
+
+    fn join(&mut self) -> Result<()> {
+        self.gpu.after(&self.idle.event()?)
     }
 
     fn pivots(&self, count: usize) -> Result<Vec<u32>> {

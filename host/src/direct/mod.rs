@@ -29,6 +29,7 @@ mod solver;
 mod summary;
 mod survey;
 
+pub use gpu::load_kernels;
 pub use hotloop_device::direct::Kind;
 pub use solver::{Options, Solver};
 pub use summary::{Inertia, Level, Summary};

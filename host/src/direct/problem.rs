@@ -66,6 +66,12 @@ impl Balance {
     }
 }
 
+fn inverse(permutation: &[u32]) -> Vec<u32> {
+    let mut inverse = vec![0; permutation.len()];
+    permutation.iter().zip(0..).for_each(|(&to, from)| inverse[to as usize] = from);
+    inverse
+}
+
 /// Variable `v` is row and column `tree.order[v]` of [`Problem::matrix`].
 pub(super) struct Problem {
     pub kind: Kind,
@@ -75,8 +81,9 @@ pub(super) struct Problem {
     pub is_matched: bool,
     /// In the user's numbering. A negative definite matrix has negative row scales.
     pub scaling: Scaling,
-    /// For each of the user's rows, its variable.
+    /// For each of the user's rows, its variable, and the inverse of that.
     row_variables: Vec<u32>,
+    variable_rows: Vec<u32>,
     rearranged: Option<Rearranged>,
 }
 
@@ -89,10 +96,10 @@ impl Problem {
         let mut rearranged = rearranges.then(|| Rearranged::new(original, &new_row)).transpose()?;
         rearranged.iter_mut().for_each(|rearranged| rearranged.take_values(original));
         let tree = assembly_tree(rearranged.as_ref().map_or(original, |r| &r.matrix), partners.as_deref());
-        let mut rank = vec![0; original.rows()];
-        tree.order.iter().zip(0..).for_each(|(&i, v)| rank[i as usize] = v);
-        let row_variables = new_row.par_iter().map(|&i| rank[i as usize]).collect();
-        Ok(Self { kind, tree, rank, is_matched, scaling, row_variables, rearranged })
+        let rank = inverse(&tree.order);
+        let row_variables: Vec<u32> = new_row.par_iter().map(|&i| rank[i as usize]).collect();
+        let variable_rows = inverse(&row_variables);
+        Ok(Self { kind, tree, rank, is_matched, scaling, row_variables, variable_rows, rearranged })
     }
 
     /// Takes new values, or another symmetric kind, and keeps the order.
@@ -109,12 +116,9 @@ impl Problem {
 
     /// For each variable, the scales of its row and of its column.
     pub fn variable_scales(&self) -> Vec<[f64; 2]> {
-        let mut scales = vec![[0.0; 2]; self.rank.len()];
-        for i in 0..scales.len() {
-            scales[self.row_variables[i] as usize][0] = self.scaling.rows[i];
-            scales[self.rank[i] as usize][1] = self.scaling.columns[i];
-        }
-        scales
+        let scales =
+            |(&i, &j): (&u32, &u32)| [self.scaling.rows[i as usize], self.scaling.columns[j as usize]];
+        self.variable_rows.par_iter().zip(&self.tree.order).map(scales).collect()
     }
 
     /// Runs `solve` on `block` scaled and in the order of the variables, and brings the result back.
@@ -125,17 +129,15 @@ impl Problem {
         solve: impl FnOnce(&mut Dense) -> Result<()>,
     ) -> Result<()> {
         let (scale_before, scale_after) = self.scaling.around_solve(transposed);
-        let (before, after) =
-            if transposed { (&self.rank, &self.row_variables) } else { (&self.row_variables, &self.rank) };
+        let (before, after) = if transposed {
+            (&self.tree.order, &self.row_variables)
+        } else {
+            (&self.variable_rows, &self.rank)
+        };
         let mut ordered = Dense::zeros(block.rows(), block.cols());
         for c in 0..block.cols() {
-            let to = ordered.column_mut(c);
-            block
-                .column(c)
-                .iter()
-                .zip(scale_before)
-                .zip(before)
-                .for_each(|((b, scale), &v)| to[v as usize] = b * scale);
+            let (from, to) = (block.column(c), ordered.column_mut(c).par_iter_mut().with_min_len(1 << 14));
+            to.zip(before).for_each(|(to, &i)| *to = from[i as usize] * scale_before[i as usize]);
         }
         solve(&mut ordered)?;
         for c in 0..block.cols() {

@@ -38,6 +38,7 @@ pub struct Solver {
     /// Holds the problem's current values. Absent until first needed, and after a change of kind.
     engine: Option<Box<dyn Engine>>,
     factored: Option<Factored>,
+    substitutions: usize,
 }
 
 impl Solver {
@@ -47,7 +48,16 @@ impl Solver {
         accuracy::check_finite(matrix.values(), "the matrix")?;
         let survey = Survey::of(&matrix);
         let problem = Problem::new(&matrix, &survey, choose_kind(&survey, options.kind)?)?;
-        Ok(Self { backend: backend.clone(), options, matrix, survey, problem, engine: None, factored: None })
+        Ok(Self {
+            backend: backend.clone(),
+            options,
+            matrix,
+            survey,
+            problem,
+            engine: None,
+            factored: None,
+            substitutions: 0,
+        })
     }
 
     /// The operations that a factorisation will take, if no pivot is delayed.
@@ -137,7 +147,7 @@ impl Solver {
             match accuracy::refine(
                 &self.matrix,
                 &self.problem.scaling,
-                &mut Substitution { engine: engine.as_mut(), job },
+                &mut Substitution { engine: engine.as_mut(), job, count: &mut self.substitutions },
                 b,
             ) {
                 Err(Error::Numerical(_))
@@ -152,6 +162,11 @@ impl Solver {
 
     pub fn matrix(&self) -> &Csr {
         &self.matrix
+    }
+
+    /// How many solves with the factors have been made, for condition estimates and refinement too.
+    pub fn substitutions(&self) -> usize {
+        self.substitutions
     }
 
     /// The description of the current factors.
@@ -177,8 +192,12 @@ impl Solver {
             Some(Scaling::new(rows, columns))
         };
         let job = Job { problem, matrix, fronts: &factors.fronts };
-        let condition =
-            accuracy::judge(&self.matrix, &problem.scaling, equilibrated, &mut Substitution { engine, job })?;
+        let condition = accuracy::judge(
+            &self.matrix,
+            &problem.scaling,
+            equilibrated,
+            &mut Substitution { engine, job, count: &mut self.substitutions },
+        )?;
         let summary = Summary::new(problem, &factors, condition, engine.streamed_bytes());
         self.factored = Some(Factored { factors, threshold, summary });
         Ok(())
@@ -212,10 +231,12 @@ fn not_factored() -> Error {
 struct Substitution<'a> {
     engine: &'a mut dyn Engine,
     job: Job<'a>,
+    count: &'a mut usize,
 }
 
 impl Inverse for Substitution<'_> {
     fn apply(&mut self, block: &mut Dense, transposed: bool) -> Result<()> {
+        *self.count += 1;
         self.job
             .problem
             .in_variables(block, transposed, |ordered| self.engine.substitute(self.job, ordered, transposed))

@@ -9,7 +9,7 @@ mod launch;
 mod staging;
 mod timer;
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::Arch;
@@ -65,6 +65,8 @@ pub struct Card {
 pub struct Gpu {
     driver: Arc<dyn Driver>,
     log: Arc<timer::Log>,
+    /// Pinned memory that large uploads pass through, kept for the next.
+    stages: Arc<Mutex<Vec<Pinned<u8>>>>,
 }
 
 impl Gpu {
@@ -86,7 +88,7 @@ impl Gpu {
     }
 
     fn on(driver: impl Driver + 'static) -> Self {
-        Self { driver: Arc::new(driver), log: Arc::default() }
+        Self { driver: Arc::new(driver), log: Arc::default(), stages: Arc::default() }
     }
 
     pub fn card(&self) -> &Card {
@@ -100,7 +102,7 @@ impl Gpu {
 
     /// Another stream on this card. The blocks of an `urgent` one start ahead of other streams'.
     pub fn fork(&self, urgent: bool) -> Result<Self> {
-        Ok(Self { driver: self.driver.fork(urgent)?, log: self.log.clone() })
+        Ok(Self { driver: self.driver.fork(urgent)?, ..self.clone() })
     }
 
     /// Waits for all that is queued on this stream, and reports any fault in it.

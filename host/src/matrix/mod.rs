@@ -11,8 +11,8 @@ pub(crate) use csr::{check_limit, transpose_pattern};
 pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
-pub(crate) use norms::backward_error_of;
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
+pub(crate) use norms::{backward_error_of, norm_inf_of};
 
 use crate::{Error, Result};
 

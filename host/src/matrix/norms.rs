@@ -54,14 +54,16 @@ impl LinearMap for Dense {
     }
 }
 
-/// Unlike `f64::max`, keeps a NaN.
-fn larger(a: f64, b: f64) -> f64 {
-    if a > b || a.is_nan() { a } else { b }
-}
-
 /// The largest magnitude, or NaN if there is one.
 pub fn norm_inf(x: &[f64]) -> f64 {
-    x.iter().map(|value| value.abs()).fold(0.0, larger)
+    norm_inf_of(x.len(), |i| x[i])
+}
+
+/// [`norm_inf`] of a vector that is never stored.
+pub(crate) fn norm_inf_of(len: usize, element: impl Fn(usize) -> f64 + Sync) -> f64 {
+    // The bits of magnitudes order as the magnitudes do, with NaN above all.
+    let sizes = (0..len).into_par_iter().with_min_len(1 << 15).map(|i| element(i).abs().to_bits());
+    f64::from_bits(sizes.max().unwrap_or(0))
 }
 
 /// The Euclidean norm, scaled so that no square overflows or vanishes.

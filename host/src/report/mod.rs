@@ -1,11 +1,13 @@
 //! What a command measured, and its text and JSON forms.
 
+pub(crate) mod html;
 mod metrics;
 mod text;
 
 pub use metrics::{Cost, KernelTime, Phase, Phases, median};
 use serde::Serialize;
 use serde_json::{Map, Value};
+pub(crate) use text::four_digits;
 
 /// A command's result. It serialises as the JSON form, and displays as the text form.
 #[derive(Clone, Debug, Default, Serialize)]

@@ -44,7 +44,7 @@ fn cell(value: &Value) -> String {
     }
 }
 
-fn four_digits(x: f64) -> String {
+pub(crate) fn four_digits(x: f64) -> String {
     match x.abs() {
         0.0 => "0".into(),
         size @ 1e-3..1e6 => format!("{x:.*}", (3.0 - size.log10().floor()).max(0.0) as usize),

@@ -6,7 +6,8 @@ mod stacks;
 mod substitute;
 mod tables;
 
-use hotloop_device::direct::{self as device, AddEntries, Assemble, Outcome, Panels};
+use hotloop_device::Out;
+use hotloop_device::direct::{self as device, AddEntries, Assemble, Outcome, Panels, Span};
 
 use self::launches::{Launcher, Launches};
 use self::memory::{Plan, Store};
@@ -23,6 +24,11 @@ use crate::gpu::{Buffer, Event};
 use crate::matrix::{Csr, Dense};
 use crate::report::Cost;
 use crate::{Gpu, Result};
+
+/// Has the driver compile the solver's kernels now, which it otherwise does at their first use.
+pub fn load_kernels(gpu: &Gpu) -> Result<()> {
+    gpu.resident_blocks::<Assemble>().map(drop)
+}
 
 /// The problem, as [`AddEntries`] reads it.
 struct Entries {
@@ -75,7 +81,7 @@ impl GpuEngine {
             + 16 * order;
         let fixed_bytes = 12 * matrix.nnz() + 28 * order + 4 * tree.borders.len() + table_bytes;
         // Loads the kernels, whose code takes memory too. The driver rounds each allocation up.
-        gpu.resident_blocks::<Assemble>()?;
+        load_kernels(gpu)?;
         let free_bytes = gpu.free_bytes()? / 50 * 49;
         let cap = cap_bytes.map_or(free_bytes, |cap| cap.min(free_bytes)) / 8;
         let vectors = fronts.iter().fold(VectorLens::default(), |lens, front| lens.with(front.shape()));
@@ -153,7 +159,7 @@ impl GpuEngine {
             );
         }
 
-        let launches = Launches::new(&self.gpu, &mut draft, batch.fronts.len(), kind);
+        let launches = Launches::new(&mut draft, batch.fronts.len(), kind);
         let segment = if batch.level < 0 {
             self.planned.len() + self.unplanned
         } else {
@@ -172,7 +178,7 @@ impl GpuEngine {
     }
 }
 
-fn panels<'a>(kind: Kind, lower: hotloop_device::Out<'a, f64>, stacks: &'a mut Stacks) -> Panels<'a> {
+fn panels<'a>(kind: Kind, lower: Out<'a, f64>, stacks: &'a mut Stacks) -> Panels<'a> {
     let updates = stacks.buffer.output();
     Panels { lower, upper: if kind == Kind::Ldlt { updates } else { lower }, updates }
 }
@@ -257,7 +263,9 @@ impl Engine for GpuEngine {
         let panels = panels(self.kind, self.store.on_card(layout.segment).output(), &mut self.stacks);
         let launcher = Launcher { gpu, tables: &layout.tables, borders: &self.borders, panels };
         let start = gpu.event()?;
-        gpu.measure("schur updates", costs(job, batch)[2], || launcher.update(&layout.launches.last))?;
+        gpu.measure("schur updates", costs(job, batch)[2], || {
+            launcher.update(&layout.launches.last, Span::LAST)
+        })?;
         layout.spans.push((start, gpu.event()?));
         self.store.close(layout.segment)?;
 
