@@ -42,10 +42,8 @@ impl Page<'_> {
     pub fn html(&self) -> String {
         let parts =
             [self.machine(), self.roofline(), self.phases(), self.sizes(), self.fronts(), self.levels()];
-        document(
-            &format!("hotloop {} on {}", env!("CARGO_PKG_VERSION"), self.backend.device()),
-            &parts.concat(),
-        )
+        let device = if let Backend::Gpu(gpu) = self.backend { &gpu.card().name } else { "the CPU" };
+        document(&format!("hotloop {} on {device}", env!("CARGO_PKG_VERSION")), &parts.concat())
     }
 
     fn machine(&self) -> String {

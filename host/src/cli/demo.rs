@@ -8,7 +8,7 @@ use hotloop::{Backend, Error, Result};
 use serde_json::json;
 
 use super::session::{Choice, Options};
-use super::{Cli, Session};
+use super::{Command, Session};
 
 /// A file of `examples/`, built into the command.
 macro_rules! sample {
@@ -46,6 +46,12 @@ const STEPS: &[&str] = &[
     "solve examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz",
 ];
 
+#[derive(Parser)]
+struct Step {
+    #[command(subcommand)]
+    command: Command,
+}
+
 /// Run every workload on small real samples, on the GPU if there is one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hotloop demo")]
@@ -72,7 +78,7 @@ impl Arguments {
                 Some(name) => folder.path().join(name).into_os_string(),
                 None => word.into(),
             });
-            let report = Cli::parse_from(words).command.run(&session)?;
+            let report = Step::parse_from(words).command.run(&session)?;
             summary.failure = summary.failure.or(report.failure.clone());
             if session.options.json {
                 steps.push(json!({ "command": line, "report": report }));

@@ -6,6 +6,8 @@ mod bench;
 
 mod check;
 
+mod completions;
+
 mod demo;
 
 mod factored;
@@ -44,11 +46,19 @@ use self::session::{Options, Session};
 )]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Request,
     #[command(flatten)]
     options: Options,
 }
 
+#[derive(Subcommand)]
+enum Request {
+    #[command(flatten)]
+    Report(Command),
+    Completions(completions::Arguments),
+}
+
+/// The subcommands that end in a report.
 #[derive(Subcommand)]
 enum Command {
     Stats(stats::Arguments),
@@ -106,7 +116,10 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    let Cli { command, options } = Cli::parse();
+    let (command, options) = match Cli::parse() {
+        Cli { command: Request::Report(command), options } => (command, options),
+        Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
+    };
     #[cfg(unix)]
     tidy_up_if_interrupted();
     let session = Session::new(options);
