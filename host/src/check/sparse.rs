@@ -1,7 +1,7 @@
 //! The sparse product against the serial loop, and the iterative solvers against their recomputed residuals.
 
 use super::{Check, relative_difference};
-use crate::gpu::Staging;
+
 use crate::iterative::{Controls, Method, Norm, Preconditioner, Solver, Spmv};
 use crate::matrix::{Csr, Generator, LduMap, LduPattern, LduValues, LinearMap, norm_2, residual};
 use crate::{Backend, Result};
@@ -63,10 +63,10 @@ pub fn products(backend: &Backend) -> Result<Vec<Check>> {
     };
     let mut checks = cases.into_iter().map(check).collect::<Result<Vec<_>>>()?;
     if let Backend::Gpu(gpu) = backend {
-        let (sent, mut staging) = (random_vector(3_000_001), Staging::new(gpu));
+        let sent = random_vector(3_000_001);
         let (mut on_card, mut back) = (gpu.allocate(sent.len())?, vec![0.0; sent.len()]);
-        staging.write(&mut on_card, 0, &sent)?;
-        staging.read(&mut back, &on_card)?;
+        gpu.send(on_card.output(), &sent)?;
+        gpu.read(&mut back, on_card.input())?;
         let error = relative_difference(&gpu.download(on_card.input())?, &sent)
             .max(relative_difference(&back, &sent));
         checks.push(Check::new("a long vector, there and back", error, 0.0));

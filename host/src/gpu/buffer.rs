@@ -4,25 +4,15 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use hotloop_device::{In, Out, Plain};
 
-use rayon::prelude::*;
-
+use super::Gpu;
 use super::driver::{Driver, Memory};
-use super::{Event, Gpu};
+use super::staging::is_large;
 use crate::report::Cost;
 use crate::{Error, Result};
-
-/// The size of a pinned stage for large uploads, and of one thread's part in filling it.
-const STAGE_BYTES: usize = 4 << 20;
-const PIECE_BYTES: usize = 256 << 10;
-
-fn bytes_of<T: Plain>(values: &[T]) -> &[u8] {
-    // SAFETY: plain values have no padding.
-    unsafe { slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) }
-}
 
 struct Allocation<T> {
     driver: Arc<dyn Driver>,
@@ -156,45 +146,25 @@ impl Gpu {
 
     /// Copies to the card, and waits for the stream.
     pub fn write<T: Plain>(&self, to: Out<T>, from: &[T]) -> Result<()> {
-        assert_eq!(to.len(), from.len());
-        if size_of_val(from) >= STAGE_BYTES {
-            let cost = Cost { bytes: size_of_val(from) as f64, flops: 0.0 };
-            return self.measure("upload", cost, || self.write_in_stages(to.cast(), bytes_of(from)));
+        self.send(to, from)?;
+        self.synchronize()
+    }
+
+    /// As [`Gpu::write`], but a large copy may still be queued on return. `from` is free again.
+    pub fn send<T: Plain>(&self, to: Out<T>, from: &[T]) -> Result<()> {
+        if is_large(from) {
+            return self.write_in_stages(to, from);
         }
+        assert_eq!(to.len(), from.len());
         self.transfer("upload", to.address(), from.as_ptr(), from.len())?;
         self.synchronize()
     }
 
-    /// The driver copies pageable memory through its own buffer with one thread, at a tenth of the bus's
-    /// speed. Here all threads fill one pinned stage while the other is on the bus.
-    fn write_in_stages(&self, to: Out<u8>, from: &[u8]) -> Result<()> {
-        let kept = self.stages.lock().unwrap_or_else(PoisonError::into_inner).pop();
-        let mut pinned = kept.map_or_else(|| self.pinned::<u8>(2 * STAGE_BYTES), Ok)?;
-        let mut sent: [Option<Event>; 2] = [None, None];
-        for (k, part) in from.chunks(STAGE_BYTES).enumerate() {
-            sent[k % 2].iter().try_for_each(Event::wait)?;
-            let stage = &mut pinned[k % 2 * STAGE_BYTES..][..part.len()];
-            stage
-                .par_chunks_mut(PIECE_BYTES)
-                .zip(part.par_chunks(PIECE_BYTES))
-                .for_each(|(to, from)| to.copy_from_slice(from));
-            // SAFETY: the slice checks the length, and the stage is not written again or freed before the copy ends.
-            unsafe {
-                self.driver.copy(
-                    to.skip(k * STAGE_BYTES).slice(0..part.len()).address(),
-                    stage.as_ptr(),
-                    part.len(),
-                )
-            }?;
-            sent[k % 2] = Some(self.event()?);
-        }
-        self.synchronize()?;
-        self.stages.lock().unwrap_or_else(PoisonError::into_inner).push(pinned);
-        Ok(())
-    }
-
     /// Copies from the card, and waits for the stream.
     pub fn read<T: Plain>(&self, to: &mut [T], from: In<T>) -> Result<()> {
+        if is_large(to) {
+            return self.read_in_stages(to, from);
+        }
         assert_eq!(to.len(), from.len());
         self.transfer("download", to.as_mut_ptr(), from.address(), from.len())?;
         self.synchronize()

@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::Arch;
 pub use launch::Graph;
-pub use staging::Staging;
+
 pub use timer::Event;
 
 use self::driver::Driver;
@@ -65,8 +65,8 @@ pub struct Card {
 pub struct Gpu {
     driver: Arc<dyn Driver>,
     log: Arc<timer::Log>,
-    /// Pinned memory that large uploads pass through, kept for the next.
-    stages: Arc<Mutex<Vec<Pinned<u8>>>>,
+    /// Pinned memory that large copies pass through, kept for the next.
+    rings: Arc<Mutex<Vec<staging::Ring>>>,
 }
 
 impl Gpu {
@@ -88,7 +88,7 @@ impl Gpu {
     }
 
     fn on(driver: impl Driver + 'static) -> Self {
-        Self { driver: Arc::new(driver), log: Arc::default(), stages: Arc::default() }
+        Self { driver: Arc::new(driver), log: Arc::default(), rings: Arc::default() }
     }
 
     pub fn card(&self) -> &Card {

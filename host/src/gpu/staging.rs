@@ -1,61 +1,70 @@
-//! Large copies between ordinary host memory and the card, faster than the driver's own.
+//! Large copies between ordinary host memory and the card.
+//!
+//! The driver would move them through its own buffer with one thread, at a tenth of the bus's speed. Here all
+//! threads fill or empty one pinned slot while the card copies another.
 
+use std::slice;
+use std::sync::PoisonError;
+
+use hotloop_device::{In, Out, Plain};
 use rayon::prelude::*;
 
-use super::{Buffer, Event, Gpu, Pinned};
+use super::{Event, Gpu, Pinned};
 use crate::Result;
 use crate::report::Cost;
 
 const SLOTS: usize = 4;
-/// Elements in a slot, and in one thread's share of it.
-const SLOT: usize = 1 << 19;
-const SHARE: usize = 1 << 15;
+/// Bytes in a slot, and in one thread's share of it.
+const SLOT: usize = 4 << 20;
+const SHARE: usize = 256 << 10;
 
-/// A ring of pinned slots. All threads fill or empty one while the card copies another, where the driver would
-/// use one thread. The slots are pinned at the first copy that is large enough to gain.
-pub struct Staging {
-    gpu: Gpu,
-    ring: Option<Ring>,
+pub(super) fn is_large<T>(values: &[T]) -> bool {
+    size_of_val(values) >= SLOT / 2
 }
 
-struct Ring {
-    /// The same stream, but with no log: that gets each whole copy, not its pieces.
-    gpu: Gpu,
-    slots: Pinned<f64>,
+pub(super) struct Ring {
+    slots: Pinned<u8>,
     /// The end of the card's last copy from or to each slot.
     copied: [Option<Event>; SLOTS],
     next: usize,
 }
 
-fn copy(to: &mut [f64], from: &[f64]) {
+fn copy(to: &mut [u8], from: &[u8]) {
     to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from));
 }
 
 impl Ring {
     /// The start of a slot, once the card has finished with it.
-    fn claim(&mut self, slot: usize, len: usize) -> Result<&mut [f64]> {
+    fn claim(&mut self, slot: usize, len: usize) -> Result<&mut [u8]> {
         self.copied[slot].take().map_or(Ok(()), |event| event.wait())?;
         Ok(&mut self.slots[slot * SLOT..][..len])
     }
 
-    fn write(&mut self, to: &mut Buffer<f64>, start: usize, from: &[f64]) -> Result<()> {
-        for (at, piece) in (start..).step_by(SLOT).zip(from.chunks(SLOT)) {
+    /// `to` is the address of `from.len()` bytes on the card.
+    fn write(&mut self, gpu: &Gpu, to: usize, from: &[u8]) -> Result<()> {
+        for (at, piece) in (to..).step_by(SLOT).zip(from.chunks(SLOT)) {
             let slot = self.next;
             self.next = (slot + 1) % SLOTS;
-            copy(self.claim(slot, piece.len())?, piece);
-            self.gpu.queue_write(to.output().slice(at..at + piece.len()), &self.slots, slot * SLOT)?;
-            self.copied[slot] = Some(self.gpu.event()?);
+            let stage = self.claim(slot, piece.len())?;
+            copy(stage, piece);
+            // SAFETY: both ranges are this long, and the slot is not claimed again before the copy ends.
+            unsafe { gpu.driver.copy(at as *mut u8, stage.as_ptr(), piece.len()) }?;
+            self.copied[slot] = Some(gpu.event()?);
         }
         Ok(())
     }
 
-    fn read(&mut self, to: &mut [f64], from: &Buffer<f64>) -> Result<()> {
-        let mut queued = 0;
+    /// `from` is the address of `to.len()` bytes on the card.
+    fn read(&mut self, gpu: &Gpu, to: &mut [u8], from: usize) -> Result<()> {
+        let (len, mut queued) = (to.len(), 0);
         for (piece, to) in to.chunks_mut(SLOT).enumerate() {
-            while queued < from.len().div_ceil(SLOT).min(piece + SLOTS) {
-                let part = from.input().slice(queued * SLOT..from.len().min((queued + 1) * SLOT));
-                self.gpu.queue_read(&mut self.slots, queued % SLOTS * SLOT, part)?;
-                self.copied[queued % SLOTS] = Some(self.gpu.event()?);
+            while queued < len.div_ceil(SLOT).min(piece + SLOTS) {
+                let stage = self.claim(queued % SLOTS, SLOT.min(len - queued * SLOT))?;
+                // SAFETY: as in `write`.
+                unsafe {
+                    gpu.driver.copy(stage.as_mut_ptr(), (from + queued * SLOT) as *const u8, stage.len())
+                }?;
+                self.copied[queued % SLOTS] = Some(gpu.event()?);
                 queued += 1;
             }
             copy(to, self.claim(piece % SLOTS, to.len())?);
@@ -64,45 +73,39 @@ impl Ring {
     }
 }
 
-impl Staging {
-    pub fn new(gpu: &Gpu) -> Self {
-        Self { gpu: gpu.clone(), ring: None }
+impl Gpu {
+    pub(super) fn write_in_stages<T: Plain>(&self, to: Out<T>, from: &[T]) -> Result<()> {
+        assert_eq!(to.len(), from.len());
+        // SAFETY: plain values have no padding.
+        let (to, from) = (to.address() as usize, unsafe {
+            slice::from_raw_parts(from.as_ptr().cast(), size_of_val(from))
+        });
+        self.with_ring("upload", from.len(), |ring| ring.write(self, to, from))
     }
 
-    fn transfer(
-        &mut self,
+    pub(super) fn read_in_stages<T: Plain>(&self, to: &mut [T], from: In<T>) -> Result<()> {
+        assert_eq!(to.len(), from.len());
+        // SAFETY: plain values have no padding, and any bits are valid for them.
+        let to = unsafe { slice::from_raw_parts_mut(to.as_mut_ptr().cast(), size_of_val(to)) };
+        let from = from.address() as usize;
+        self.with_ring("download", to.len(), |ring| ring.read(self, to, from))
+    }
+
+    fn with_ring(
+        &self,
         name: &'static str,
-        len: usize,
+        bytes: usize,
         work: impl FnOnce(&mut Ring) -> Result<()> + Send,
     ) -> Result<()> {
-        let ring = match &mut self.ring {
+        let rings = || self.rings.lock().unwrap_or_else(PoisonError::into_inner);
+        let idle = rings().pop();
+        let mut ring = match idle {
             Some(ring) => ring,
-            None => self.ring.insert(Ring {
-                gpu: Gpu { driver: self.gpu.driver.clone(), log: Default::default() },
-                slots: self.gpu.pinned(SLOTS * SLOT)?,
-                copied: Default::default(),
-                next: 0,
-            }),
+            None => Ring { slots: self.pinned(SLOTS * SLOT)?, copied: Default::default(), next: 0 },
         };
         // Inside the pool, since a caller outside it would have to be woken after every piece.
-        self.gpu.measure(name, Cost { bytes: 8.0 * len as f64, flops: 0.0 }, || rayon::scope(|_| work(ring)))
-    }
-
-    /// Queues a copy to `to[start..]`. `from` is free again on return.
-    pub fn write(&mut self, to: &mut Buffer<f64>, start: usize, from: &[f64]) -> Result<()> {
-        assert!(start + from.len() <= to.len());
-        if from.len() < SLOT / 2 {
-            return self.gpu.write(to.output().slice(start..start + from.len()), from);
-        }
-        self.transfer("upload", from.len(), |ring| ring.write(to, start, from))
-    }
-
-    /// As [`Gpu::read`].
-    pub fn read(&mut self, to: &mut [f64], from: &Buffer<f64>) -> Result<()> {
-        assert_eq!(to.len(), from.len());
-        if to.len() < SLOT / 2 {
-            return self.gpu.read(to, from.input());
-        }
-        self.transfer("download", to.len(), |ring| ring.read(to, from))
+        self.measure(name, Cost { bytes: bytes as f64, flops: 0.0 }, || rayon::scope(|_| work(&mut ring)))?;
+        rings().push(ring);
+        Ok(())
     }
 }

@@ -18,7 +18,7 @@ use self::layout::Layout;
 use self::queue::{Queue, Recording, Sums};
 use super::kernels::{Descent, Interpolation, Kernels, Relaxation, Sparse, Turning};
 use super::pattern::Pattern;
-use crate::gpu::{Buffer, Staging};
+use crate::gpu::Buffer;
 use crate::report::Cost;
 use crate::{Gpu, Result};
 
@@ -31,7 +31,7 @@ type Vector = Buffer<f64>;
 pub struct GpuKernels {
     queue: Queue,
     sums: Sums,
-    staging: Staging,
+
     /// The sums of the pieces of huge rows, long enough for every matrix so far.
     pieces: Vector,
     iterations_seen: u32,
@@ -44,7 +44,7 @@ impl GpuKernels {
         Ok(Self {
             queue: Queue::new(gpu)?,
             sums: Sums::new(gpu)?,
-            staging: Staging::new(gpu),
+
             pieces: gpu.allocate(0)?,
             iterations_seen: 0,
         })
@@ -130,14 +130,14 @@ impl Kernels for GpuKernels {
     fn write(&mut self, to: &mut Vector, parts: &[&[f64]]) -> Result<()> {
         let mut start = 0;
         for part in parts.iter().filter(|part| !part.is_empty()) {
-            self.staging.write(to, start, part)?;
+            self.queue.gpu.send(to.output().slice(start..start + part.len()), part)?;
             start += part.len();
         }
         Ok(())
     }
 
     fn read(&mut self, to: &mut [f64], from: &Vector) -> Result<()> {
-        self.staging.read(to, from)
+        self.queue.gpu.read(to, from.input())
     }
 
     fn gather(
