@@ -13,7 +13,7 @@ use super::Session;
 use super::summary::{OutputArguments, caution};
 
 /// Starting a GPU takes as long as a core needs for about this much text.
-const GPU_BYTES_PER_THREAD: u64 = 200 << 20;
+const GPU_BYTES_PER_THREAD: u64 = 160 << 20;
 
 /// Reduce an ensemble of CSV tables to per-cell statistics and sensitivities
 #[derive(clap::Args)]

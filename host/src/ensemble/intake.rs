@@ -95,9 +95,9 @@ impl Intake {
         runs: usize,
     ) -> Result<Self> {
         let cells: usize = tables.iter().map(|table| table.layout.cells()).sum();
-        let (group_len, threads) = (plan.group_len(), rayon::current_num_threads());
+        let group_len = plan.group_len();
         let batch_len =
-            (threads.clamp(4, 32).min(runs).min(STAGED_CELLS / cells) / group_len).max(1) * group_len;
+            (engine.batch_runs().min(runs).min(STAGED_CELLS / cells) / group_len).max(1) * group_len;
         let accumulator =
             |table: &TableRecord| engine.accumulator(table.layout.cells(), plan.clone(), batch_len);
         Ok(Self {

@@ -29,6 +29,12 @@ impl Engine {
         Self { card_bytes, ..self }
     }
 
+    /// The runs that are best staged together: one for each thread, or two where a pause leaves the bus idle.
+    pub(crate) fn batch_runs(&self) -> usize {
+        let each = if matches!(self.backend, Backend::Cpu) { 1 } else { 2 };
+        (each * rayon::current_num_threads()).clamp(4, 32)
+    }
+
     /// Does now what the first parsing of a text would wait for.
     pub(crate) fn prepare_to_parse(&self) -> Result<()> {
         match &self.backend {
