@@ -22,6 +22,8 @@ pub mod iterative;
 
 pub mod matrix;
 
+mod pages;
+
 pub mod report;
 
 pub mod stats;

@@ -94,6 +94,8 @@ fn truncated_gzip_and_tables_past_the_limits_are_refused() {
     endless.write_all(&vec![b'1'; 33 << 20]).unwrap();
     scratch.write("line.csv.gz", endless.finish().unwrap());
     scratch.assert_refuses("stats line.csv.gz -o out", &["line 1", "32 MiB"]);
+    scratch.write("wide.csv", format!("t,a\n{}1\n", ",".repeat(1 << 20)));
+    scratch.assert_refuses("stats wide.csv -o out", &["line 2", "1000000 columns"]);
     scratch.write("sparse.csv", format!("t{}\n{}", ",a".repeat(100_000), "1,2\n".repeat(50_000)));
     scratch.assert_refuses("stats sparse.csv -o out", &["line 42951", "4294967295 cells"]);
 }

@@ -57,8 +57,8 @@ fn each_run_counts_once_through_a_kill_a_stale_marker_and_a_late_table() {
     let mut watcher = Watcher::start(&scratch, COMMAND);
     scratch.finished_run("runs/e", 8);
     watcher.wait_for("3 of 5 runs counted");
-    scratch.write("runs/b/eplusout.err", SUCCESS);
     scratch.finished_run("runs/b", 2);
+    scratch.write("runs/b/eplusout.err", SUCCESS);
     let report = watcher.finish();
     assert_eq!(scratch.cells("runs/out/eplusout/sum.csv.gz"), "15.0,150.0;30.0,300.0;45.0,450.0");
     assert_eq!((&report["runs"], &report["left_out"][0]["run"]), (&4.into(), &"c".into()));

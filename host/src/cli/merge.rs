@@ -32,6 +32,9 @@ impl Arguments {
         }
         let inputs: Vec<_> = self.states.iter().chain(&self.state).map(PathBuf::as_path).collect();
         let mut report = Report::default();
+        if let Backend::Gpu(_) = session.backend(false)? {
+            report.note("merging has no kernel, and runs on the CPU");
+        }
         let ensemble = session.measure(&Backend::Cpu, &mut report, |report| {
             let ensemble = report
                 .seconds

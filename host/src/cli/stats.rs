@@ -112,6 +112,12 @@ impl Arguments {
         let is_large = watch.is_some() || bytes > GPU_BYTES_PER_THREAD * rayon::current_num_threads() as u64;
         let backend = report.seconds.time(Phase::Setup, || session.backend(is_large))?;
         let ensemble = session.measure(&backend, &mut report, |report| {
+            if let Some(Watch { folder, expected, .. }) = &watch {
+                super::warn(&format_args!(
+                    "watching {} for {expected} runs, each in a folder",
+                    folder.display()
+                ));
+            }
             let meter = Meter::new(job.expected, watch.is_some());
             let show = |progress| meter.show(progress);
             let (ensemble, resumed) = report.seconds.time(Phase::Ingest, || -> Result<_> {

@@ -13,6 +13,8 @@ use crate::{Backend, Error, Result};
 
 /// Checkpoints are this many times their own duration apart.
 const CHECKPOINT_SPACING: u32 = 10;
+/// A report goes through all runs, so it cannot follow every batch of small ones.
+const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What to gather.
 #[derive(Default)]
@@ -148,7 +150,7 @@ impl<'a> Collector<'a> {
         self.forms.retain(|id, (stamp, _)| !has_changed(id, *stamp));
 
         let mut tried = HashSet::new();
-        let mut exemplar = None;
+        let (mut exemplar, mut reported) = (None, None::<Instant>);
         loop {
             let pending = self.pending(sightings)?;
             self.adopt(exemplar.into_iter().chain(pending.iter().map(|(sighting, _)| *sighting)))?;
@@ -161,7 +163,10 @@ impl<'a> Collector<'a> {
             };
             for batch in pending.chunks(batch_len) {
                 let has_dissent = self.take(batch)?;
-                self.report(sightings)?;
+                if reported.is_none_or(|time| time.elapsed() >= REPORT_INTERVAL) {
+                    self.report(sightings)?;
+                    reported = Some(Instant::now());
+                }
                 if has_dissent && rival(self, 2).is_some() {
                     break;
                 }
@@ -313,8 +318,7 @@ impl<'a> Collector<'a> {
             let record = Record { tables: intake.tables.clone(), ..self.record.clone() };
             Ensemble { record, moments: intake.moments()? }.save(path)?;
             self.is_saved = true;
-            self.next_checkpoint =
-                Instant::now() + CHECKPOINT_SPACING * start.elapsed().max(Duration::from_millis(10));
+            self.next_checkpoint = Instant::now() + CHECKPOINT_SPACING * start.elapsed();
         }
         let is_decided = |sighting: &&Sighting| {
             sighting.is_ready()

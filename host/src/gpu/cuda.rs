@@ -1,11 +1,12 @@
 //! The CUDA driver, through cust.
 
+use std::alloc::{self, Layout};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
-use std::{env, fmt};
+use std::{env, fmt, slice};
 
 use cust::context::{Context, CurrentContext};
 use cust::device::{Device, DeviceAttribute};
@@ -19,6 +20,7 @@ use hotloop_device::Arch;
 
 use super::Card;
 use super::driver::{Driver, Entry, Handle, Memory};
+use crate::pages::{self, HUGE_PAGE_BYTES};
 use crate::{Error, Result};
 
 /// Each module's name, compute capability and PTX.
@@ -189,6 +191,13 @@ fn choose_arch((major, minor): (u32, u32), driver: (u32, u32), asked: Option<&st
     }
 }
 
+/// Large pinned arrays are our own huge pages, registered with the driver: a seventh of the time of its allocation.
+fn registered_layout(bytes: usize) -> Option<Layout> {
+    Layout::from_size_align(bytes, HUGE_PAGE_BYTES)
+        .ok()
+        .filter(|_| cfg!(target_os = "linux") && bytes >= 16 << 20)
+}
+
 pub(super) struct Stream {
     loaded: &'static Loaded,
     stream: cust::stream::Stream,
@@ -247,6 +256,21 @@ impl Driver for Stream {
             let mut address = 0;
             call!(format_args!("allocate {megabytes} MB on the card"), cuMemAlloc_v2(&mut address, bytes))?;
             address as *mut u8
+        } else if let Some(layout) = registered_layout(bytes) {
+            // SAFETY: the layout is not empty.
+            let start = NonNull::new(unsafe { alloc::alloc(layout) });
+            let start =
+                start.ok_or_else(|| Error::Machine(format!("not enough memory to pin {megabytes} MB")))?;
+            // SAFETY: the range was just allocated.
+            pages::take::<u8>(unsafe { slice::from_raw_parts_mut(start.as_ptr().cast(), bytes) });
+            let start = start.as_ptr();
+            call!(
+                format_args!("pin {megabytes} MB of host memory"),
+                cuMemHostRegister_v2(start.cast(), bytes, 0)
+            )
+            // SAFETY: as allocated above.
+            .inspect_err(|_| unsafe { alloc::dealloc(start, layout) })?;
+            start
         } else {
             let mut address = ptr::null_mut();
             call!(format_args!("pin {megabytes} MB of host memory"), cuMemHostAlloc(&mut address, bytes, 0))?;
@@ -255,10 +279,17 @@ impl Driver for Stream {
         Ok(NonNull::new(start).expect("a successful allocation is not null"))
     }
 
-    unsafe fn free(&self, memory: Memory, start: NonNull<u8>, _: usize) {
-        // Both calls wait for the device, so queued work never sees its memory go.
+    unsafe fn free(&self, memory: Memory, start: NonNull<u8>, bytes: usize) {
+        // Every arm waits for the device, so queued work never sees its memory go.
         let _ = self.enter().and_then(|_| match memory {
             Memory::Device => call!("free memory", cuMemFree_v2(start.as_ptr() as u64)),
+            Memory::Pinned if let Some(layout) = registered_layout(bytes) => {
+                call!("finish the queued kernels", cuCtxSynchronize())?;
+                call!("free memory", cuMemHostUnregister(start.as_ptr().cast()))?;
+                // SAFETY: `allocate` took this memory with this layout, and the driver has let go of it.
+                unsafe { alloc::dealloc(start.as_ptr(), layout) };
+                Ok(())
+            }
             Memory::Pinned => call!("free memory", cuMemFreeHost(start.as_ptr().cast())),
         });
     }

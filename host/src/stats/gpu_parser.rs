@@ -18,7 +18,7 @@ use crate::gpu::{Buffer, Event, Pinned};
 use crate::report::Cost;
 use crate::{Gpu, Result};
 
-/// Its upload takes longer than queueing it does. Pinning more memory costs more time than it saves.
+/// Its upload takes longer than queueing it does. Larger chunks lengthen the pauses between batches.
 const CHUNK_BYTES: usize = 4 << 20;
 /// Enough to fill the bus.
 const MAX_READERS: usize = 16;

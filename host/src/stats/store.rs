@@ -6,6 +6,7 @@ use hotloop_device::stats::fields::{Dialect, Position, Shape};
 
 use rayon::prelude::*;
 
+use crate::pages::{self, HUGE_PAGE_BYTES};
 use crate::{Error, Result};
 
 /// The rows of one run's table, below its header.
@@ -32,9 +33,8 @@ pub(super) trait Store: Send + Sync {
     fn update_sobol(&mut self, parameter: usize, slots: [usize; 3]) -> Result<()>;
 }
 
-/// A large array, ready for use. Taking its pages one by one, on first touch, would cost more than filling it does.
+/// A large array, ready for use.
 pub(super) fn zeros(len: usize) -> Result<Vec<f64>> {
-    const HUGE_PAGE_BYTES: usize = 2 << 20;
     let mut words = Vec::<f64>::new();
     words.try_reserve_exact(len).map_err(|_| {
         let gigabytes = len as f64 * 8e-9;
@@ -42,15 +42,7 @@ pub(super) fn zeros(len: usize) -> Result<Vec<f64>> {
             "not enough memory for {gigabytes:.1} GB of statistics; split the table's columns"
         ))
     })?;
-    #[cfg(target_os = "linux")]
-    {
-        let start = words.as_mut_ptr().cast::<u8>();
-        let skipped = start.align_offset(HUGE_PAGE_BYTES);
-        if let Some(bytes) = (len * size_of::<f64>()).checked_sub(skipped) {
-            // SAFETY: the range is this array's, and the advice changes none of its contents.
-            unsafe { libc::madvise(start.add(skipped).cast(), bytes, libc::MADV_HUGEPAGE) };
-        }
-    }
+    pages::take(words.spare_capacity_mut());
     words.par_extend(rayon::iter::repeat_n(0.0, len).with_min_len(HUGE_PAGE_BYTES / size_of::<f64>()));
     Ok(words)
 }

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 
 /// The longest line that is read.
 pub(super) const MAX_LINE_BYTES: u64 = 32 << 20;
+/// The most separators of one kind in a line of the head, whose fields are all held at once.
+const MAX_SEPARATORS: usize = 1_000_000;
 /// The header must be among this many lines.
 const HEAD_LINES: usize = 24;
 /// Of wide tables, fewer lines are looked at.
@@ -105,6 +107,17 @@ impl Head {
             let length = read.map_err(|cause| unreadable(path, line, &cause))?;
             if length as u64 == MAX_LINE_BYTES {
                 return Err(Error::at_line(path, line, TOO_LONG));
+            }
+            let count =
+                |separator: &u8| memchr::memchr_iter(*separator, &text[text.len() - length..]).count();
+            let most =
+                b",;\t".iter().map(count).max().filter(|&most| most > 0).unwrap_or_else(|| count(&b' '));
+            if most > MAX_SEPARATORS {
+                return Err(Error::at_line(
+                    path,
+                    line,
+                    format!("the line has more than {MAX_SEPARATORS} columns"),
+                ));
             }
             if length == 0 || (line >= 3 && text.len() > HEAD_BYTES) {
                 break;
