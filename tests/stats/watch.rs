@@ -42,15 +42,21 @@ fn each_run_counts_once_through_a_kill_a_stale_marker_and_a_late_table() {
     scratch.write("runs/b/eplusout.err", "Program Version,EnergyPlus\n");
     scratch.write("runs/c/eplusout.end", FATAL);
 
+    let wait_for_state = |runs: &[&str]| {
+        let has_them = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            Ensemble::load(&scratch.path("s")).unwrap().record.members.iter().map(|run| &run.name).eq(runs)
+        };
+        assert!((0..3000).any(has_them), "no checkpoint has {runs:?}");
+    };
     let mut watcher = Watcher::start(&scratch, COMMAND);
     watcher.wait_for("1 of 5 runs counted, 1 left out");
     scratch.finished_run("runs/d", 4);
     watcher.wait_for("1 of 5 runs counted, 2 left out");
+    wait_for_state(&["d"]);
     scratch.finished_run("runs/a", 1);
     watcher.wait_for("2 of 5 runs counted, 1 left out");
-    while Ensemble::load(&scratch.path("s")).unwrap().record.members.len() < 2 {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
+    wait_for_state(&["d", "a"]);
     watcher.child.kill().unwrap();
     watcher.child.wait().unwrap();
 

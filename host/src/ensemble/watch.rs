@@ -61,7 +61,7 @@ impl Watch {
     /// Feeds the collector until the expected runs have finished, or the timeout. Returns the runs as last seen.
     pub fn run(&self, collector: &mut Collector) -> Result<Vec<Sighting>> {
         let mut watched = BTreeMap::new();
-        let mut last_change = Instant::now();
+        let (mut last_change, mut was_complete) = (Instant::now(), false);
         loop {
             let now = Instant::now();
             watched = self.look(watched, now)?;
@@ -95,10 +95,14 @@ impl Watch {
             let cleared =
                 collector.members().iter().map(|member| &member.path).filter(|id| !with_tables.contains(id));
             let is_complete = ended.chain(cleared).collect::<HashSet<_>>().len() >= self.expected;
-            if is_complete || now - last_change > self.timeout.max(self.settle) {
+            // One more look shows whether a run changed while it was read.
+            if (is_complete && was_complete) || now - last_change > self.timeout.max(self.settle) {
                 return Ok(sightings);
             }
-            thread::sleep(pause);
+            was_complete = is_complete;
+            if !is_complete {
+                thread::sleep(pause);
+            }
         }
     }
 
