@@ -1,6 +1,6 @@
 //! The CUDA driver, through cust.
 
-use std::alloc::{self, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::CStr;
 use std::ptr::{self, NonNull};
@@ -193,9 +193,9 @@ fn choose_arch((major, minor): (u32, u32), driver: (u32, u32), asked: Option<&st
 
 /// Large pinned arrays are our own huge pages, registered with the driver: a seventh of the time of its allocation.
 fn registered_layout(bytes: usize) -> Option<Layout> {
-    Layout::from_size_align(bytes, HUGE_PAGE_BYTES)
-        .ok()
-        .filter(|_| cfg!(target_os = "linux") && bytes >= 16 << 20)
+    // Whole pages, since a copy fails if its range is registered in part.
+    let layout = Layout::from_size_align(bytes, HUGE_PAGE_BYTES).ok()?.pad_to_align();
+    (cfg!(target_os = "linux") && bytes >= 32 << 20).then_some(layout)
 }
 
 pub(super) struct Stream {
@@ -258,7 +258,7 @@ impl Driver for Stream {
             address as *mut u8
         } else if let Some(layout) = registered_layout(bytes) {
             // SAFETY: the layout is not empty.
-            let start = NonNull::new(unsafe { alloc::alloc(layout) });
+            let start = NonNull::new(unsafe { System.alloc(layout) });
             let start =
                 start.ok_or_else(|| Error::Machine(format!("not enough memory to pin {megabytes} MB")))?;
             // SAFETY: the range was just allocated.
@@ -269,7 +269,7 @@ impl Driver for Stream {
                 cuMemHostRegister_v2(start.cast(), bytes, 0)
             )
             // SAFETY: as allocated above.
-            .inspect_err(|_| unsafe { alloc::dealloc(start, layout) })?;
+            .inspect_err(|_| unsafe { System.dealloc(start, layout) })?;
             start
         } else {
             let mut address = ptr::null_mut();
@@ -287,7 +287,7 @@ impl Driver for Stream {
                 call!("finish the queued kernels", cuCtxSynchronize())?;
                 call!("free memory", cuMemHostUnregister(start.as_ptr().cast()))?;
                 // SAFETY: `allocate` took this memory with this layout, and the driver has let go of it.
-                unsafe { alloc::dealloc(start.as_ptr(), layout) };
+                unsafe { System.dealloc(start.as_ptr(), layout) };
                 Ok(())
             }
             Memory::Pinned => call!("free memory", cuMemFreeHost(start.as_ptr().cast())),
