@@ -44,6 +44,7 @@ fn untidy_files_give_the_clean_matrix() {
         SYMMETRIC.replace('\n', " \r\n\r\n"),
         SYMMETRIC.replace(' ', "\t"),
         SYMMETRIC.to_uppercase(),
+        SYMMETRIC.replace("symmetric", "symmetric % Brücke"),
         SYMMETRIC.trim_end().to_owned(),
         format!("\u{feff}{SYMMETRIC}"),
         format!("Stiffness, run 7\n\n{SYMMETRIC}% done\n"),
@@ -70,6 +71,7 @@ fn bad_market_files_name_the_line_and_the_cause() {
     for (from, to, line, cause) in [
         ("%%MatrixMarket", "", 1, "banner"),
         ("real", "complex", 1, "complex"),
+        ("\n", "\r", 1, "carriage return"),
         ("symmetric", "lower", 1, "\"lower\""),
         ("3 3 4", "3 3 1000000000000", 2, "limits"),
         ("3 3 4", "2000000000 2000000000 4", 2, "empty"),
@@ -85,6 +87,16 @@ fn bad_market_files_name_the_line_and_the_cause() {
         ("symmetric", "skew-symmetric", 3, "diagonal"),
     ] {
         assert_refused(read_market(SYMMETRIC.replace(from, to)).unwrap_err(), line, cause);
+    }
+}
+
+#[test]
+fn a_file_cut_inside_its_last_number_is_refused() {
+    let whole =
+        format!("%%MatrixMarket matrix array real general\n10 1\n{}", "-1.2500e-05\n1.2500e-05\n".repeat(5));
+    assert!(read_market(whole.trim_end()).is_ok());
+    for cut in 2..whole.len() {
+        assert!(read_market(&whole[..whole.len() - cut]).is_err(), "{cut} bytes cut");
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{Error, Result};
 
 /// Memory goes with the order as well as the entries, so the order may exceed what the entries can fill
 /// only by this much.
-const MOST_EMPTY_ROWS: usize = 1 << 23;
+const MOST_EMPTY_ROWS: usize = 1 << 20;
 
 /// Refuses a matrix with nothing in it, or with far more rows than entries. The error is the cause to show.
 pub fn check_shape(rows: usize, cols: usize, entries: usize) -> Result<(), String> {

@@ -11,6 +11,9 @@ use crate::{Error, Result};
 /// The banner may follow a title, but not lie deeper than this.
 const LAST_BANNER_LINE: u64 = 50;
 
+/// From this many values of this many characters, a file counts as written by a program.
+const MANY: usize = 8;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Symmetry {
     General,
@@ -78,8 +81,11 @@ fn read_header(lines: &mut Lines) -> Result<Header> {
             break rest.to_owned();
         }
     };
+    if banner.contains('\r') {
+        return Err(lines.error("lines end in a bare carriage return; save the file with LF or CRLF"));
+    }
     let words: Vec<_> = banner.split_whitespace().collect();
-    let ["matrix", layout, field, symmetry] = words[..] else {
+    let ["matrix", layout, field, symmetry, ..] = words[..] else {
         return Err(lines.error("the banner needs four words, as in \"matrix coordinate real general\""));
     };
     let unknown =
@@ -161,7 +167,7 @@ fn read_entries(
         Header { has_values: false, .. } => (2, "\"row column\""),
         _ => (3, "\"row column value\", with spaces between"),
     };
-    let promised = header.entries;
+    let (promised, mut shortest) = (header.entries, usize::MAX);
     for found in 0..promised {
         if !advance_to_data(lines)? {
             return Err(lines
@@ -175,6 +181,14 @@ fn read_entries(
         if count != width {
             return Err(lines.error(format!("expected {form}, found {}", quoted(lines.line()))));
         }
+        // A program that writes many long values leaves a shorter one at the very end only if it was stopped.
+        let length = words[width - 1].len() - usize::from(words[width - 1][0] == b'-');
+        if !lines.is_finished() && found.min(shortest) >= MANY && length < shortest {
+            return Err(
+                lines.error("the file seems cut short in a number; if it is whole, end it with a line break")
+            );
+        }
+        shortest = shortest.min(length);
         take(words, lines.number()).map_err(|cause| lines.error(cause))?;
     }
     if advance_to_data(lines)? {

@@ -70,6 +70,11 @@ impl<'a> Lines<'a> {
         }
     }
 
+    /// Whether the current line has its line end.
+    pub fn is_finished(&self) -> bool {
+        self.bytes.ends_with(b"\n")
+    }
+
     /// The current line's number, from 1.
     pub fn number(&self) -> u64 {
         self.number

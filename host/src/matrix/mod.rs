@@ -73,7 +73,7 @@ impl From<Matrix> for System {
 /// Zeros, or an error where `vec!` would abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     bytemuck::try_zeroed_vec(length).map_err(|()| {
-        let gb = (length * size_of::<T>()) as f64 / 1e9;
-        Error::Machine(format!("out of memory: the matrix needs {gb:.1} GB more"))
+        let megabytes = (length * size_of::<T>()).div_ceil(1_000_000);
+        Error::Machine(format!("out of memory: the matrix needs {megabytes} MB more"))
     })
 }

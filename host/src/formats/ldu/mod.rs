@@ -87,6 +87,12 @@ fn all_ranks(given: Part) -> Result<Vec<Part>> {
         let sibling = path.with_file_name(format!("{before}rank{rank}.{after}"));
         let part = match given.take_if(|_| rank == own) {
             Some(part) => part,
+            None if !sibling.exists() => {
+                return Err(Error::in_file(
+                    &path,
+                    format!("its processor interfaces need {}, which is missing", sibling.display()),
+                ));
+            }
             None => Part::read(file::open(&sibling)?, &sibling)?,
         };
         if let Some((stated, _)) = ranks(&part).find(|&(stated, _)| stated != rank) {
