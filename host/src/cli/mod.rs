@@ -54,7 +54,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Request {
     #[command(flatten)]
-    Report(Command),
+    Report(Box<Command>),
     Completions(completions::Arguments),
 }
 
