@@ -56,7 +56,7 @@ impl Default for Controls {
 }
 
 impl Controls {
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let is_size = |value: f64| value.is_finite() && value >= 0.0;
         if !is_size(self.tolerance) || !is_size(self.relative_tolerance) {
             return Err(Error::Input("a tolerance must be a number from 0 up".into()));

@@ -24,7 +24,7 @@ const IDLE_RESTARTS: u32 = 1;
 const IDLE_RESTARTS_AFTER_BREAKDOWN: u32 = 3;
 
 /// Up to this asymmetry, multigrid treats a matrix as one of diffusion.
-const NEARLY_SYMMETRIC: f64 = 0.02;
+pub const NEARLY_SYMMETRIC: f64 = 0.02;
 
 /// An [`Engine`] of any backend.
 pub trait AnyEngine: Send {
@@ -39,11 +39,11 @@ pub trait AnyEngine: Send {
 pub struct Engine<K: Kernels> {
     /// Holds the addresses of the arrays below.
     recording: Option<K::Recording>,
-    k: K,
+    pub k: K,
     method: Method,
     preconditioner: Preconditioner,
     pattern: Arc<Pattern>,
-    operator: Operator<K>,
+    pub operator: Operator<K>,
     /// The sign of the diagonal, once the preconditioner has been made for the present values.
     sign: Option<f64>,
     wear: Wear,
@@ -115,7 +115,7 @@ impl<K: Kernels> Engine<K> {
             ));
         }
         let Krylov { x, r, p, v, .. } = &mut self.krylov;
-        let n = self.pattern.rows().max(1) as f64;
+        let n = self.k.all_rows(self.pattern.rows()).max(1) as f64;
         if norm == Norm::L2 && sum_of_b == 0.0 {
             // No other x has a finite relative residual.
             self.k.fill(x, 0.0)?;
@@ -149,7 +149,7 @@ impl<K: Kernels> Engine<K> {
             self.k.measured("refresh", &mut |k| k.invert_diagonal(a, inverse_diagonal))?;
             self.k.scalars().map(|scalars| scalars.sums)
         })?;
-        if positive + negative < self.pattern.rows() as f64 {
+        if positive + negative < self.k.all_rows(self.pattern.rows()) as f64 {
             return Ok(Err(Stop::ZeroDiagonal));
         }
         if self.method == Method::Pcg && positive.min(negative) > 0.0 {
@@ -186,7 +186,7 @@ impl<K: Kernels> Engine<K> {
     /// Iterates from the present `x` and `r` until the scalars say to stop, or the hierarchy proves stale, which
     /// leaves them running.
     fn run(&mut self, start: Scalars, other_shadow: Option<&[f64]>) -> Result<Scalars> {
-        let Self { k, operator, krylov, recording, wear, .. } = self;
+        let Self { k, operator, krylov, recording, wear, b, .. } = self;
         let is_multigrid = operator.hierarchy.is_some();
         let batch = if is_multigrid { MULTIGRID_BATCH } else { JACOBI_BATCH };
         k.set_scalars(start)?;
@@ -207,6 +207,10 @@ impl<K: Kernels> Engine<K> {
             // A look costs a wait, and an iteration past the end its launches: so queue half of what seems to be left.
             let left = f64::from(spent) * decades(now.residual, now.target) / gained.max(1e-3);
             batches = ((left / 2.0) as usize).min(3 * spent as usize).div_ceil(batch).clamp(1, MOST_BATCHES);
+            let left = left.min(f64::from(now.max_iterations.saturating_sub(now.iterations)));
+            if k.rebalance(left, operator, &mut krylov.vectors().chain([&mut *b]))? {
+                *recording = None;
+            }
         }
     }
 

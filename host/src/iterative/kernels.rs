@@ -9,6 +9,7 @@ use std::sync::Arc;
 use hotloop_device::Plain;
 use hotloop_device::sparse::scalars::{Scalars, Stage};
 
+use super::krylov::Operator;
 use super::pattern::Pattern;
 use crate::Result;
 
@@ -90,6 +91,22 @@ pub trait Kernels: Sized + Send + 'static {
 
     /// About how many multigrid iterations take as long as setting up a hierarchy.
     const SETUP_ITERATIONS: f64;
+
+    /// The rows on all ranks, where this one has `own`.
+    fn all_rows(&self, own: usize) -> usize {
+        own
+    }
+
+    /// Between iterations, a backend that spans ranks may move rows, with their elements of the solve's
+    /// vectors. Says whether it did.
+    fn rebalance(
+        &mut self,
+        _iterations_left: f64,
+        _operator: &mut Operator<Self>,
+        _vectors: &mut dyn Iterator<Item = &mut Vector<Self>>,
+    ) -> Result<bool> {
+        Ok(false)
+    }
 
     fn upload<T: Plain>(&self, values: &[T]) -> Result<Self::Array<T>>;
     fn zeros(&self, length: usize) -> Result<Vector<Self>>;

@@ -50,6 +50,11 @@ impl<K: Kernels> Krylov<K> {
         })
     }
 
+    pub fn vectors(&mut self) -> impl Iterator<Item = &mut Vector<K>> {
+        let Self { x, r, p, v, z, stabiliser } = self;
+        [x, r, p, v, z].into_iter().chain(stabiliser.iter_mut().flatten())
+    }
+
     /// Starts afresh from `x` and its residual `r`. BiCGStab's shadow is `r` unless another is given.
     pub fn start(
         &mut self,

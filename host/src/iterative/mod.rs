@@ -1,13 +1,13 @@
 //! Sparse products, and the iterative solvers: PCG and BiCGStab, with Jacobi or multigrid.
 
 mod controls;
-mod cpu;
-mod engine;
-mod gpu;
-mod kernels;
-mod krylov;
-mod multigrid;
-mod pattern;
+pub(crate) mod cpu;
+pub(crate) mod engine;
+pub(crate) mod gpu;
+pub(crate) mod kernels;
+pub(crate) mod krylov;
+pub(crate) mod multigrid;
+pub(crate) mod pattern;
 mod solver;
 mod spmv;
 

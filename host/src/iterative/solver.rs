@@ -40,6 +40,12 @@ pub struct Solver {
 impl Solver {
     /// A solver for the pattern of `a`, holding its values. PCG refuses a matrix that is not symmetric.
     pub fn new(backend: &Backend, a: &Csr, method: Method, preconditioner: Preconditioner) -> Result<Self> {
+        Self::check_matrix(a, method)?;
+        let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
+        solver.set_values(a.values()).map(|()| solver)
+    }
+
+    pub(crate) fn check_matrix(a: &Csr, method: Method) -> Result<()> {
         if a.rows() != a.cols() {
             return Err(Error::Input(format!(
                 "the matrix is {} x {}, and must be square",
@@ -54,8 +60,7 @@ impl Solver {
                  {mirror:e}; use `hotloop bicgstab` or `hotloop solve`"
             )));
         }
-        let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
-        solver.set_values(a.values()).map(|()| solver)
+        Ok(())
     }
 
     /// A solver for an OpenFOAM mesh. It holds zeros until [`Solver::set_ldu_values`].

@@ -47,7 +47,8 @@ impl Generator {
         }
     }
 
-    fn nnz(self) -> usize {
+    /// The number of stored entries.
+    pub fn nnz(self) -> usize {
         match self {
             Self::Poisson(n) | Self::TwoPhase(n) => {
                 n.saturating_pow(2).saturating_mul(n.saturating_mul(7).saturating_sub(6))

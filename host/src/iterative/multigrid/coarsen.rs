@@ -16,14 +16,14 @@ const HUB_LENGTH: usize = 512;
 const HUB_RATIO: usize = 16;
 /// Strengths from here on are of couplings that are strong for the column's row too.
 const MUTUAL: u8 = 128;
-const ALONE: u32 = u32::MAX;
+pub const ALONE: u32 = u32::MAX;
 
 /// The strong couplings of a matrix, and the aggregates that they make.
 pub struct Aggregates<'a> {
     pattern: &'a Pattern,
     /// For each entry: 0 if it is weak, else its share of the row's strongest in 127ths, plus [`MUTUAL`] if it is.
     strengths: Vec<u8>,
-    of_row: Vec<u32>,
+    pub of_row: Vec<u32>,
     pub count: usize,
 }
 
@@ -112,7 +112,7 @@ impl<'a> Aggregates<'a> {
 /// Couplings are compared after scaling the diagonal to one, so a face between water and air is weak from the
 /// water's side too. Only those of the sign opposite to the diagonal count.
 fn strengths(pattern: &Pattern, values: &[f64], strong_share: f64) -> Vec<u8> {
-    let longest = HUB_LENGTH.max(HUB_RATIO * pattern.nnz() / pattern.rows());
+    let longest = HUB_LENGTH.max(HUB_RATIO * pattern.nnz() / pattern.rows().max(1));
     let signed_root = |i| {
         let diagonal =
             pattern.find(i, i).filter(|_| pattern.span(i).len() <= longest).map_or(0.0, |at| values[at]);

@@ -3,7 +3,7 @@
 //! Setting up chooses the aggregates, and so every pattern, on the CPU. Refreshing recomputes every value on
 //! the backend, the prolongators' too, so a hierarchy follows coefficients that move.
 
-mod coarsen;
+pub mod coarsen;
 mod wear;
 
 use std::mem::swap;
@@ -18,17 +18,17 @@ use super::pattern::Pattern;
 use crate::Result;
 
 /// The size of the Jacobi step that smooths a prolongator, over a bound of the spectrum.
-const DAMPING: f64 = 1.6;
+pub const DAMPING: f64 = 1.6;
 
 /// How a level is coarsened and smoothed.
 #[derive(Clone, Copy)]
-struct Recipe {
+pub struct Recipe {
     /// The share of a row's strongest coupling that makes another strong.
-    strong_share: f64,
+    pub strong_share: f64,
     /// The factors of the smoothing steps before a coarse correction; those after it run in reverse. The
     /// weighted matrix has eigenvalues up to 1.
     steps: &'static [f64],
-    is_symmetric: bool,
+    pub is_symmetric: bool,
 }
 
 const FINE: Recipe = Recipe { strong_share: 0.4, steps: &[1.7], is_symmetric: true };
@@ -38,8 +38,18 @@ const COARSE: Recipe = Recipe { strong_share: 0.25, steps: &[1.142, 3.643], is_s
 /// is then left unsmoothed, which keeps the coarse matrices diagonally dominant.
 const ASYMMETRIC: Recipe = Recipe { strong_share: 0.25, steps: &[1.5, 1.5], is_symmetric: false };
 
+impl Recipe {
+    pub fn finest(is_symmetric: bool) -> Self {
+        if is_symmetric { FINE } else { ASYMMETRIC }
+    }
+
+    pub fn below(self) -> Self {
+        if self.is_symmetric { COARSE } else { ASYMMETRIC }
+    }
+}
+
 /// A smoothed prolongator is given up where `A P` would have this many times the entries of `A`.
-const MOST_GROWTH: usize = 5;
+pub const MOST_GROWTH: usize = 5;
 
 /// One level and all below it. The matrix and its inverse diagonal belong to the level above, or the solver.
 pub enum Level<K: Kernels> {
@@ -127,7 +137,7 @@ impl<K: Kernels> Level<K> {
         pattern: &Pattern,
         is_symmetric: bool,
     ) -> Result<Self> {
-        Self::new(k, a, pattern, if is_symmetric { FINE } else { ASYMMETRIC })
+        Self::new(k, a, pattern, Recipe::finest(is_symmetric))
     }
 
     fn new(k: &mut K, fine: (&Sparse<K>, &Vector<K>), pattern: &Pattern, recipe: Recipe) -> Result<Self> {
@@ -141,12 +151,7 @@ impl<K: Kernels> Level<K> {
             let (rows, pattern) = (pattern.rows(), Arc::new(pattern));
             let (mut a, mut inverses) = (Sparse::new(k, &pattern)?, k.zeros(rows)?);
             transfer.project(k, fine, (&mut a, &mut inverses))?;
-            let level = Self::new(
-                k,
-                (&a, &inverses),
-                &pattern,
-                if recipe.is_symmetric { COARSE } else { ASYMMETRIC },
-            )?;
+            let level = Self::new(k, (&a, &inverses), &pattern, recipe.below())?;
             coarse = Some(Box::new(Coarse {
                 transfer,
                 a,
@@ -159,6 +164,26 @@ impl<K: Kernels> Level<K> {
         }
 
         Ok(Self::Smoothed { steps: recipe.steps, weights: k.zeros(n)?, scratch: k.zeros(n)?, coarse })
+    }
+
+    /// A level whose values were worked out elsewhere, and which is never refreshed. `below` has `P`, `R`, the
+    /// coarse matrix, its rows and its level.
+    pub fn given(
+        k: &mut K,
+        recipe: Recipe,
+        weights: &[f64],
+        below: Option<([Sparse<K>; 3], usize, Self)>,
+    ) -> Result<Self> {
+        let mut coarse = None;
+        if let Some(([p, r, a], rows, level)) = below {
+            let plan = Interpolation { slots: k.upload(&[])?, own: k.upload(&[])?, damping: 0.0 };
+            let ap = Sparse::new(k, &Arc::new(Pattern::from_rows(0, 0, |_, _| ())?))?;
+            let transfer = Transfer { plan, p, r, sources_of_r: k.upload(&[])?, p_entries: 0, ap };
+            let (inverses, b, x) = (k.zeros(0)?, k.zeros(rows)?, k.zeros(rows)?);
+            coarse = Some(Box::new(Coarse { transfer, a, inverses, rows, b, x, level }));
+        }
+        let (weights, scratch) = (k.upload(weights)?, k.zeros(weights.len())?);
+        Ok(Self::Smoothed { steps: recipe.steps, weights, scratch, coarse })
     }
 
     /// The number of rows on each level below this one.
