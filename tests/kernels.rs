@@ -44,6 +44,7 @@ suites! {
     stats,
     spmv,
     pcg,
+    halo,
     lu,
     solve,
 }

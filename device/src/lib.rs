@@ -32,6 +32,9 @@ pub mod dense;
 #[cfg(any(not(target_arch = "nvptx64"), module = "direct"))]
 pub mod direct;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "halo"))]
+pub mod halo;
+
 #[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
 pub mod probe;
 

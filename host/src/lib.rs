@@ -6,6 +6,8 @@ pub mod bench;
 
 pub mod check;
 
+pub mod cluster;
+
 pub mod direct;
 
 pub mod ensemble;

@@ -4,6 +4,7 @@
 
 mod dense;
 mod direct;
+mod halo;
 mod primitives;
 
 mod sparse;
@@ -23,6 +24,7 @@ pub const SUITES: &[(&str, Suite)] = &[
     ("stats", stats::suite),
     ("spmv", sparse::products),
     ("pcg", sparse::solvers),
+    ("halo", halo::suite),
     ("lu", dense::suite),
     ("solve", direct::suite),
 ];

@@ -1,5 +1,7 @@
 //! `hotloop pcg` and `hotloop bicgstab`
 
+mod ranks;
+
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -15,6 +17,8 @@ use super::session::while_showing;
 
 /// The entries from which one solve repays starting the GPU.
 const GPU_ENTRIES: usize = 5_000_000;
+
+const NO_RHS: &str = "no right-hand side was given, so b = A times ones";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum PreconditionerName {
@@ -57,6 +61,8 @@ pub struct Arguments {
     /// The iterations after which to give up
     #[arg(long, value_name = "N", default_value_t = Controls::default().max_iterations, value_parser = clap::value_parser!(u32).range(1..))]
     max_iter: u32,
+    #[command(flatten)]
+    balancing: ranks::Balancing,
 }
 
 fn tolerance(text: &str) -> Result<f64, String> {
@@ -72,13 +78,14 @@ struct Problem {
 
 impl Arguments {
     pub fn run(self, method: Method, session: &Session) -> Result<Report> {
+        if let Some(ranks) = &session.ranks {
+            return self.run_on_ranks(method, session, ranks);
+        }
+        self.balancing.check_alone()?;
         let mut report = Report::default();
         let problem = while_showing("reading", || self.read(session, &mut report))?;
         let (Problem { a, b, x0 }, controls) = (&problem, self.controls());
-        let (preconditioner, name) = match self.precond {
-            PreconditionerName::Jacobi => (Preconditioner::Jacobi, "jacobi"),
-            PreconditionerName::Amg => (Preconditioner::Amg, "amg"),
-        };
+        let preconditioner = self.preconditioner();
         let backend = session.backend(a.nnz() >= GPU_ENTRIES)?;
         let mut solver =
             report.seconds.time(Phase::Setup, || Solver::new(&backend, a, method, preconditioner))?;
@@ -99,37 +106,73 @@ impl Arguments {
         })?;
         report.seconds.add(Phase::Setup, first_setup.unwrap_or(0.0));
 
-        report.fact("rows", a.rows());
-        report.fact("nnz", a.nnz());
-        report.fact("preconditioner", name);
-        if preconditioner == Preconditioner::Amg {
-            report.fact("level_rows", solver.level_rows());
-        }
-        report.fact("norm", if self.norm == NormName::L2 { "l2" } else { "openfoam" });
-        report.fact("tolerance", controls.tolerance);
-        report.fact("iterations", outcome.iterations);
-        report.fact("initial_residual", outcome.initial_residual);
-        judge(&problem, &x, &outcome, &controls, &mut report);
+        self.describe([a.rows(), a.nnz()], solver.level_rows(), &outcome, &mut report);
+        // Once more, with none of the solver's code.
+        let r = residual(a, &x, b);
+        let size = if controls.norm == Norm::L2 { norm_2(&r) } else { r.iter().map(|r| r.abs()).sum() };
+        judge(size, backward_error(a, &x, b), &outcome, &controls, &mut report);
         if session.options.check && report.failure.is_none() {
-            let mut on_cpu = x0.clone();
-            let other =
-                Solver::new(&Backend::Cpu, a, method, preconditioner)?.solve(b, &mut on_cpu, &controls)?;
-            report.fact("iterations_on_cpu", other.iterations);
-            report.fact("difference_from_cpu", relative_difference(&x, &on_cpu));
-            // Both residuals have been verified, and how far x may then differ depends on the matrix.
-            let (fewer, more) =
-                (outcome.iterations.min(other.iterations), outcome.iterations.max(other.iterations));
-            if other.stop != Stop::Converged || more / 2 > fewer + 2 {
-                report.failure = Some(format!(
-                    "the CPU path disagrees: {:?} after {} iterations",
-                    other.stop, other.iterations
-                ));
-            }
+            self.compare_with_cpu(&problem, method, &x, &outcome, &mut report)?;
         }
         if let Some(path) = self.output.filter(|_| report.failure.is_none()) {
             report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;
         }
         Ok(report)
+    }
+
+    fn describe(
+        &self,
+        [rows, nnz]: [usize; 2],
+        level_rows: Vec<usize>,
+        outcome: &Outcome,
+        report: &mut Report,
+    ) {
+        let is_amg = self.preconditioner() == Preconditioner::Amg;
+        report.fact("rows", rows);
+        report.fact("nnz", nnz);
+        report.fact("preconditioner", if is_amg { "amg" } else { "jacobi" });
+        if is_amg {
+            report.fact("level_rows", level_rows);
+        }
+        report.fact("norm", if self.norm == NormName::L2 { "l2" } else { "openfoam" });
+        report.fact("tolerance", self.controls().tolerance);
+        report.fact("iterations", outcome.iterations);
+        report.fact("initial_residual", outcome.initial_residual);
+    }
+
+    fn compare_with_cpu(
+        &self,
+        Problem { a, b, x0 }: &Problem,
+        method: Method,
+        x: &[f64],
+        outcome: &Outcome,
+        report: &mut Report,
+    ) -> Result<()> {
+        let mut on_cpu = x0.clone();
+        let other = Solver::new(&Backend::Cpu, a, method, self.preconditioner())?.solve(
+            b,
+            &mut on_cpu,
+            &self.controls(),
+        )?;
+        report.fact("iterations_on_cpu", other.iterations);
+        report.fact("difference_from_cpu", relative_difference(x, &on_cpu));
+        // Both residuals have been verified, and how far x may then differ depends on the matrix.
+        let (fewer, more) =
+            (outcome.iterations.min(other.iterations), outcome.iterations.max(other.iterations));
+        if other.stop != Stop::Converged || more / 2 > fewer + 2 {
+            report.failure = Some(format!(
+                "the CPU path disagrees: {:?} after {} iterations",
+                other.stop, other.iterations
+            ));
+        }
+        Ok(())
+    }
+
+    fn preconditioner(&self) -> Preconditioner {
+        match self.precond {
+            PreconditionerName::Jacobi => Preconditioner::Jacobi,
+            PreconditionerName::Amg => Preconditioner::Amg,
+        }
     }
 
     fn controls(&self) -> Controls {
@@ -144,7 +187,7 @@ impl Arguments {
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
         session.expect(a.nnz() >= GPU_ENTRIES);
         if self.rhs.is_none() && system.rhs.is_none() {
-            report.note("no right-hand side was given, so b = A times ones");
+            report.note(NO_RHS);
         }
         let mut read = |path, length| report.seconds.time(Phase::Read, || read_vector(path, length));
         let b = match self.rhs.as_deref() {
@@ -160,17 +203,9 @@ impl Arguments {
     }
 }
 
-/// Recomputes the residual once more, with none of the solver's code.
-fn judge(
-    Problem { a, b, .. }: &Problem,
-    x: &[f64],
-    outcome: &Outcome,
-    controls: &Controls,
-    report: &mut Report,
-) {
-    let r = residual(a, x, b);
-    let size = if controls.norm == Norm::L2 { norm_2(&r) } else { r.iter().map(|r| r.abs()).sum() };
-    let (residual, backward_error) = (size / outcome.norm_factor, backward_error(a, x, b));
+/// Gives the verdict, from the `size` of a residual that was recomputed outside the solver.
+fn judge(size: f64, backward_error: f64, outcome: &Outcome, controls: &Controls, report: &mut Report) {
+    let residual = size / outcome.norm_factor;
     report.fact("residual", residual);
     report.fact("backward_error", backward_error);
     // Near round-off, two orders of summing a row give residuals that differ.

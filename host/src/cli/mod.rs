@@ -1,5 +1,6 @@
 //! The command line: a file for each subcommand, each returning a report.
 
+mod launch;
 mod session;
 
 mod bench;
@@ -29,6 +30,7 @@ mod solve;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use clap::{Parser, Subcommand};
@@ -36,7 +38,11 @@ use hotloop::iterative::Method;
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
 
+use self::launch::World;
 use self::session::{Options, Session};
+
+/// Set on every rank but 0, which speaks for all.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
 /// The hot loops of engineering simulation, on the GPU.
 #[derive(Parser)]
@@ -117,27 +123,42 @@ impl Command {
 
 pub fn main() -> ExitCode {
     let (command, options) = match Cli::parse() {
-        Cli { command: Request::Report(command), options } => (command, options),
+        Cli { command: Request::Report(command), options } => (*command, options),
         Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
     };
     #[cfg(unix)]
     tidy_up_if_interrupted();
-    let session = Session::new(options);
-    let outcome = command.run(&session).and_then(|report| {
-        if session.options.json {
-            print(&format!("{}\n", serde_json::json!(report)))?;
-        } else {
-            print(&report.to_string())?;
-        }
-        report.failure.map_or(Ok(()), |cause| Err(Error::Numerical(cause)))
-    });
-    ExitCode::from(outcome.map_or_else(
-        |error| {
-            warn(&error);
-            error.exit_status()
-        },
-        |()| 0,
-    ))
+    let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
+    ExitCode::from(if is_shared && launch::has_ranks() {
+        World::join().map_or_else(|error| status(Err(error)), |world| run_as_rank(command, options, world))
+    } else {
+        status(command.run(&Session::new(options, None)).and_then(|report| conclude(report, options)))
+    })
+}
+
+fn run_as_rank(command: Command, mut options: Options, world: World) -> u8 {
+    let ranks = world.ranks().clone();
+    IS_QUIET.store(ranks.rank() > 0, Ordering::Relaxed);
+    let report = launch::settle(&world, &mut options)
+        .and_then(|()| command.run(&Session::new(options, Some(ranks.clone()))))
+        .unwrap_or_else(|error| launch::fail(&world, &error));
+    let status = if ranks.rank() == 0 { status(conclude(report, options)) } else { 0 };
+    world.leave();
+    status
+}
+
+/// Prints the report, and gives its failure.
+fn conclude(report: Report, options: Options) -> Result<()> {
+    if options.json {
+        print(&format!("{}\n", serde_json::json!(report)))?;
+    } else {
+        print(&report.to_string())?;
+    }
+    report.failure.map_or(Ok(()), |cause| Err(Error::Numerical(cause)))
+}
+
+fn status(outcome: Result<()>) -> u8 {
+    outcome.inspect_err(|error| warn(error)).map_or_else(|error| error.exit_status(), |()| 0)
 }
 
 /// On Ctrl-C or a request to stop, removes unfinished outputs and then dies of the signal, as a shell expects.
@@ -171,6 +192,14 @@ fn print(text: &str) -> Result<()> {
 }
 
 /// Writes a line to standard error, if that can be done.
+fn tell(message: &dyn std::fmt::Display) {
+    // In one piece, so that the lines of several ranks do not mingle.
+    let _ = io::stderr().write_all(format!("hotloop: {message}\n").as_bytes());
+}
+
+/// As [`tell`], unless another rank speaks for this one.
 fn warn(message: &dyn std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "hotloop: {message}");
+    if !IS_QUIET.load(Ordering::Relaxed) {
+        tell(message);
+    }
 }

@@ -5,6 +5,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use hotloop::cluster::Ranks;
 use hotloop::report::{KernelTime, Phases, Report, median};
 use hotloop::{Backend, Gpu, Result};
 use indicatif::ProgressBar;
@@ -40,14 +41,16 @@ pub struct Options {
 
 pub struct Session {
     pub options: Options,
+    /// Under `mpirun`, for the commands that share their work.
+    pub ranks: Option<Ranks>,
     starting: Cell<Option<JoinHandle<Result<Gpu>>>>,
     gpu: OnceCell<Gpu>,
 }
 
 impl Session {
     /// With `--backend gpu`, the driver starts at once, behind the reading of input.
-    pub fn new(options: Options) -> Self {
-        let session = Self { options, starting: Cell::new(None), gpu: OnceCell::new() };
+    pub fn new(options: Options, ranks: Option<Ranks>) -> Self {
+        let session = Self { options, ranks, starting: Cell::new(None), gpu: OnceCell::new() };
         session.expect(false);
         session
     }

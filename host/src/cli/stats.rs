@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use hotloop::cluster;
 use hotloop::ensemble::{Collector, Design, Job, LeftOut, Progress, Run, Sighting, Watch};
 use hotloop::report::{Phase, Report};
 use hotloop::{Error, Result};
@@ -64,6 +65,12 @@ impl Arguments {
                 "--repeat reads the runs afresh each time, so it cannot go with --watch or --state".into(),
             ));
         }
+        if session.ranks.is_some() && (self.watch.is_some() || self.state.is_some()) {
+            return Err(Error::Input(
+                "--watch and --state take one process; run one on each node, and join their states with `hotloop merge`"
+                    .into(),
+            ));
+        }
         let (start, begun) = (Instant::now(), SystemTime::now());
         let output = self.output.output();
         let inputs: Vec<&Path> = self.params.iter().chain(&self.state).map(PathBuf::as_path).collect();
@@ -99,6 +106,10 @@ impl Arguments {
         } else {
             Sighting::of_all(runs, &self.files)
         }?;
+        let sightings = match &session.ranks {
+            Some(ranks) => cluster::own_runs(ranks, &job, sightings),
+            None => sightings,
+        };
         let mut report = Report::default();
         report.seconds.add(Phase::Read, start.elapsed().as_secs_f64());
         if let Some(design) = &job.design {
@@ -118,18 +129,23 @@ impl Arguments {
                     folder.display()
                 ));
             }
-            let meter = Meter::new(job.expected, watch.is_some());
+            let meter =
+                Meter::new(if watch.is_some() { job.expected } else { sightings.len() }, watch.is_some());
             let show = |progress| meter.show(progress);
             let (ensemble, resumed) = report.seconds.time(Phase::Ingest, || -> Result<_> {
                 let mut collector = Collector::new(&job, &backend, &show)?;
+                if let Some(ranks) = &session.ranks {
+                    return Ok((cluster::reduce(ranks, collector, &sightings)?, 0));
+                }
                 let sightings = match &watch {
                     Some(watch) => &watch.run(&mut collector)?,
                     None => collector.offer(&sightings).map(|()| &sightings)?,
                 };
                 let resumed = collector.resumed();
-                Ok((collector.finish(sightings)?, resumed))
+                Ok((Some(collector.finish(sightings)?), resumed))
             })?;
             drop(meter);
+            let Some(ensemble) = ensemble else { return Ok(None) };
             self.output.write(&ensemble, &inputs, report)?;
             let old = ensemble.record.members.iter().filter(|run| run.finished() < begun).count();
             if watch.is_some() && resumed == 0 && old > 0 {
@@ -138,8 +154,17 @@ impl Arguments {
             if self.state.is_some() {
                 report.fact("resumed_runs", resumed);
             }
-            Ok(ensemble)
+            Ok(Some(ensemble))
         })?;
+        if let Some(ranks) = &session.ranks {
+            super::launch::list_ranks(
+                ranks,
+                &backend,
+                serde_json::json!({ "runs": sightings.len() }),
+                &mut report,
+            )?;
+        }
+        let Some(ensemble) = ensemble else { return Ok(report) };
 
         let seen = ensemble.record.members.len() + ensemble.record.left_out.len();
         if watch.is_some() && seen < job.expected {

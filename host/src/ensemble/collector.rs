@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::completion::Completion;
 use super::intake::{Candidate, Form, Intake, outline};
 use super::run::Stamp;
-use super::{Design, Ensemble, LeftOut, Member, Record, Sighting};
+use super::{Design, Ensemble, LeftOut, Member, Record, Sighting, TableRecord};
 use crate::stats::{Engine, Plan};
 use crate::{Backend, Error, Result};
 
@@ -26,6 +26,16 @@ pub struct Job {
     pub state: Option<PathBuf>,
     /// About how many runs there will be.
     pub expected: usize,
+}
+
+impl Job {
+    /// The group of the design's rows that a run is in. Runs of one group count together or not at all.
+    pub(crate) fn group_of(&self, sighting: &Sighting) -> Option<usize> {
+        let design = self.design.as_ref()?;
+        let plan =
+            Plan { parameters: design.table.names.len(), saltelli: design.saltelli, ..Plan::default() };
+        Some(design.row(&sighting.run).ok()? / plan.group_len())
+    }
 }
 
 /// How far a collection has come.
@@ -52,6 +62,8 @@ pub struct Collector<'a> {
     forms: BTreeMap<String, (Stamp, Form)>,
     resumed: usize,
     is_saved: bool,
+    /// Whether the tables stay as they are, whatever most runs have.
+    is_imposed: bool,
     next_checkpoint: Instant,
     show: &'a dyn Fn(Progress),
 }
@@ -75,6 +87,7 @@ impl<'a> Collector<'a> {
             forms: BTreeMap::new(),
             resumed: 0,
             is_saved: true,
+            is_imposed: false,
             next_checkpoint: Instant::now(),
             show,
         };
@@ -104,6 +117,20 @@ impl<'a> Collector<'a> {
     /// How many of the counted runs came with the state file.
     pub fn resumed(&self) -> usize {
         self.resumed
+    }
+
+    /// The ensemble's tables, where they were taken from, and the number of runs counted.
+    pub(crate) fn tables_and_count(&self) -> (Vec<TableRecord>, String, usize) {
+        let (tables, source) = self.intake.as_ref().map(|it| (it.tables.clone(), it.source.clone())).unzip();
+        (tables.unwrap_or_default(), source.unwrap_or_default(), self.record.members.len())
+    }
+
+    /// Starts the count again, with the tables of another collector.
+    pub(crate) fn impose(&mut self, tables: Vec<TableRecord>, source: String) -> Result<()> {
+        self.restart();
+        self.intake = Some(Intake::new(&self.engine, &self.record.plan, tables, source, self.job.expected)?);
+        self.is_imposed = true;
+        Ok(())
     }
 
     pub(super) fn members(&self) -> &[Member] {
@@ -299,7 +326,7 @@ impl<'a> Collector<'a> {
     /// A usable run of the form that most runs have, if they are `lead` times as many as those of the ensemble's.
     /// Of two forms that are as common, the larger wins, since a run is sooner cut short than drawn out.
     fn rival(&self, lead: usize, is_usable: impl Fn(&str, Form) -> bool) -> Option<(String, Form)> {
-        let current = self.intake.as_ref()?.form();
+        let current = self.intake.as_ref().filter(|_| !self.is_imposed)?.form();
         let mut votes = HashMap::from([(current, 0)]);
         self.forms.values().for_each(|(_, form)| *votes.entry(*form).or_default() += 1);
         let usable =
@@ -361,14 +388,30 @@ impl<'a> Collector<'a> {
 
     /// Saves the state a last time, and gives the ensemble. It is an error if no run was counted.
     pub fn finish(self, sightings: &[Sighting]) -> Result<Ensemble> {
-        let left_out = self.left_out(sightings);
-        let Some(intake) = self.intake.filter(|_| !self.record.members.is_empty()) else {
-            let causes = left_out.iter().take(10).map(|LeftOut { run, cause }| format!("\n  {run}: {cause}"));
-            return Err(Error::Input(format!("no run could be counted{}", causes.collect::<String>())));
-        };
-        let record = Record { tables: intake.tables.clone(), left_out, ..self.record };
-        let ensemble = Ensemble { record, moments: intake.into_moments()? };
-        self.job.state.as_ref().map_or(Ok(()), |path| ensemble.save(path))?;
+        let state = &self.job.state;
+        let ensemble = self.finish_part(sightings)?.unless_empty()?;
+        state.as_ref().map_or(Ok(()), |path| ensemble.save(path))?;
         Ok(ensemble)
+    }
+
+    /// The ensemble, which has no tables if no run was counted.
+    pub(crate) fn finish_part(self, sightings: &[Sighting]) -> Result<Ensemble> {
+        let left_out = self.left_out(sightings);
+        let (tables, moments) = match self.intake.filter(|_| !self.record.members.is_empty()) {
+            Some(intake) => (intake.tables.clone(), intake.into_moments()?),
+            None => Default::default(),
+        };
+        Ok(Ensemble { record: Record { tables, left_out, ..self.record }, moments })
+    }
+}
+
+impl Ensemble {
+    pub(crate) fn unless_empty(self) -> Result<Self> {
+        if self.record.members.is_empty() {
+            let left_out = self.record.left_out.iter().take(10);
+            let causes = left_out.map(|LeftOut { run, cause }| format!("\n  {run}: {cause}"));
+            return Err(Error::Input(format!("no run could be counted{}", causes.collect::<String>())));
+        }
+        Ok(self)
     }
 }

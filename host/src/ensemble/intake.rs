@@ -58,7 +58,7 @@ pub(super) struct Intake {
     accumulators: Vec<Accumulator>,
     forms: Vec<Form>,
     /// What messages call the origin of the layouts.
-    source: String,
+    pub source: String,
     group_len: usize,
     /// The runs in a batch: whole groups.
     pub batch_len: usize,

@@ -1,0 +1,169 @@
+//! How to split the work: by what the ranks are, or by how long they take.
+
+use crate::Backend;
+
+/// Where memory sets the pace, a multiprocessor does the work of about this many CPU threads.
+const THREADS_PER_MULTIPROCESSOR: usize = 4;
+/// A rank this many times slower than the fastest costs more in messages than it adds.
+const MOST_STATIC_RATIO: f64 = 16.0;
+
+/// Times are judged over at least this long.
+const SHORTEST_WINDOW: f64 = 0.05;
+/// Rows move only if an iteration is to lose this share of its time,
+const LEAST_GAIN: f64 = 0.1;
+/// and the imbalance has already cost this share of what the move will.
+const LEAST_LOSS: f64 = 0.25;
+/// Moving rows takes about this many times as long as putting them on the backend.
+const MOVE_FACTOR: f64 = 2.0;
+
+/// A backend's speed in CPU threads, from its size alone, so that it is the same in every run.
+pub fn nominal_speed(backend: &Backend) -> f64 {
+    match backend {
+        Backend::Cpu => rayon::current_num_threads() as f64,
+        Backend::Gpu(gpu) => (THREADS_PER_MULTIPROCESSOR * gpu.card().multiprocessors) as f64,
+    }
+}
+
+/// Shares in proportion to the ranks' speeds, and none for those far behind the fastest.
+pub fn static_shares(speeds: &[f64]) -> Vec<f64> {
+    let fastest = speeds.iter().copied().fold(0.0, f64::max);
+    speeds.iter().map(|&speed| if speed * MOST_STATIC_RATIO < fastest { 0.0 } else { speed }).collect()
+}
+
+/// The times of some iterations with one split. Every rank sees the same.
+#[derive(Clone, Debug)]
+pub struct Lap {
+    pub iterations: u32,
+    /// Each rank's part of the work. They sum to 1.
+    pub shares: Vec<f64>,
+    pub seconds: f64,
+    /// Each rank's, without its waiting for the others.
+    pub seconds_working: Vec<f64>,
+}
+
+impl Lap {
+    pub(super) fn extend(&mut self, later: &Self) {
+        self.iterations += later.iterations;
+        self.seconds += later.seconds;
+        self.seconds_working.iter_mut().zip(&later.seconds_working).for_each(|(sum, more)| *sum += more);
+    }
+
+    /// The best shares by these times, and the part of the time that they would save.
+    ///
+    /// Each share is scaled by the share-weighted harmonic mean of the times over the rank's own, after which all
+    /// take as long. What the lap took beyond its slowest rank is charged in equal parts to each rank after the
+    /// first, and the slowest ranks get nothing where that saves more than their work does.
+    fn plan(&self) -> (Vec<f64>, f64) {
+        let speed = |rank: usize| self.shares[rank] / self.seconds_working[rank].max(1e-9);
+        let mut workers: Vec<usize> =
+            (0..self.shares.len()).filter(|&rank| self.shares[rank] > 0.0).collect();
+        workers.sort_by(|&a, &b| speed(b).total_cmp(&speed(a)));
+        let slowest = workers.iter().map(|&rank| self.seconds_working[rank]).fold(0.0, f64::max);
+        let toll = (self.seconds - slowest).max(0.0) / (workers.len().max(2) - 1) as f64;
+        let (mut joint_speed, mut best) = (0.0, (f64::INFINITY, 0, 0.0));
+        for (others, &rank) in workers.iter().enumerate() {
+            joint_speed += speed(rank);
+            let seconds = 1.0 / joint_speed + toll * others as f64;
+            if seconds < best.0 {
+                best = (seconds, others + 1, joint_speed);
+            }
+        }
+        let ((seconds, kept, joint_speed), mut shares) = (best, vec![0.0; self.shares.len()]);
+        workers[..kept].iter().for_each(|&rank| shares[rank] = speed(rank) / joint_speed);
+        (shares, 1.0 - seconds / self.seconds)
+    }
+}
+
+/// Decides when rows move. Each rank has one, is told the same, and must answer the same.
+pub trait Balancer: Send {
+    fn note(&mut self, lap: &Lap);
+    /// New shares, if rows are to move now. `seconds_placing` is what it took each rank to put its present rows
+    /// on its backend.
+    fn advise(&mut self, iterations_left: f64, seconds_placing: &[f64]) -> Option<Vec<f64>>;
+}
+
+/// Follows the measured times. Rows move once an imbalance has lasted, if the iterations that seem to be left
+/// repay the move.
+#[derive(Default)]
+pub struct Dynamic {
+    window: Option<Lap>,
+    is_alert: bool,
+    /// The unbroken run of windows out of balance, less the first, which may have begun before the cause did.
+    evidence: Option<Lap>,
+}
+
+fn add<'a>(sum: &'a mut Option<Lap>, lap: &Lap) -> &'a Lap {
+    sum.iter_mut().for_each(|sum| sum.extend(lap));
+    sum.get_or_insert_with(|| lap.clone())
+}
+
+impl Balancer for Dynamic {
+    fn note(&mut self, lap: &Lap) {
+        add(&mut self.window, lap);
+    }
+
+    fn advise(&mut self, iterations_left: f64, seconds_placing: &[f64]) -> Option<Vec<f64>> {
+        let window = self.window.take_if(|window| window.seconds >= SHORTEST_WINDOW)?;
+        let was_alert = std::mem::replace(&mut self.is_alert, window.plan().1 >= LEAST_GAIN);
+        if !(was_alert && self.is_alert) {
+            self.evidence = None;
+            return None;
+        }
+        let evidence = add(&mut self.evidence, &window);
+        let (shares, gain) = evidence.plan();
+        let placing = |rank: usize| {
+            let (old, new) = (evidence.shares[rank], shares[rank]);
+            seconds_placing[rank] * if new > old { new / old } else { 1.0 }
+        };
+        let cost = MOVE_FACTOR * (0..shares.len()).map(placing).fold(0.0, f64::max);
+        let lost = gain * evidence.seconds;
+        let saved = lost / f64::from(evidence.iterations) * iterations_left;
+        (gain >= LEAST_GAIN && lost >= LEAST_LOSS * cost && saved > cost).then(|| {
+            *self = Self::default();
+            shares
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The shares after each move in 1000 laps, where `pace(lap, rank)` is a rank's time for all rows.
+    fn moves(latency: f64, left: f64, pace: impl Fn(u32, usize) -> f64) -> Vec<Vec<f64>> {
+        let (mut balancer, mut random) = (Dynamic::default(), fastrand::Rng::with_seed(1));
+        let (mut shares, mut moves) = (vec![0.25; 4], Vec::new());
+        for lap in 0..1000 {
+            let noisy = |rank: usize| 8.0 * shares[rank] * pace(lap, rank) * (0.95 + 0.1 * random.f64());
+            let seconds_working: Vec<f64> = (0..4).map(noisy).collect();
+            let others = shares.iter().filter(|&&share| share > 0.0).count() as f64 - 1.0;
+            let seconds = seconds_working.iter().copied().fold(0.0, f64::max) + 8.0 * latency * others;
+            balancer.note(&Lap { iterations: 8, shares: shares.clone(), seconds, seconds_working });
+            if let Some(advice) = balancer.advise(left, &[0.1; 4]) {
+                shares.clone_from(&advice);
+                moves.push(advice);
+            }
+        }
+        moves
+    }
+
+    #[test]
+    fn shares_follow_a_load_and_then_hold_still() {
+        let moves = moves(1e-5, 1e4, |lap, rank| if lap >= 300 && rank == 2 { 0.06 } else { 0.02 });
+        assert!((1..=2).contains(&moves.len()), "{moves:?}");
+        let is_near = |(share, goal): (&f64, f64)| (share - goal).abs() < 0.015;
+        assert!(moves[moves.len() - 1].iter().zip([0.3, 0.3, 0.1, 0.3]).all(is_near), "{moves:?}");
+    }
+
+    #[test]
+    fn ranks_that_only_slow_the_rest_lose_all_rows() {
+        assert_eq!(moves(2e-5, 1e4, |_, rank| if rank == 1 { 2e-4 } else { 0.02 }), [[0.0, 1.0, 0.0, 0.0]]);
+        assert_eq!(static_shares(&[528.0, 4.0, 320.0, 64.0]), [528.0, 0.0, 320.0, 64.0]);
+    }
+
+    #[test]
+    fn nothing_moves_for_a_hiccup_or_near_the_end() {
+        assert!(moves(1e-5, 1e4, |lap, rank| if lap == 300 && rank == 2 { 1.0 } else { 0.02 }).is_empty());
+        assert!(moves(1e-5, 10.0, |_, rank| if rank == 2 { 0.06 } else { 0.02 }).is_empty());
+    }
+}

@@ -1,0 +1,28 @@
+//! One job on many ranks: messages, partitions, the iterative solvers across them, and load balance.
+//!
+//! A function that takes [`Ranks`] is collective: every rank calls it, in the same order. Where one fails on some
+//! ranks only, the others may be waiting for them, so the caller must end all ranks.
+
+mod backend;
+mod balance;
+mod hierarchy;
+mod local;
+mod partition;
+mod placed;
+mod ranks;
+mod share;
+mod solver;
+mod spread;
+mod stats;
+mod system;
+#[cfg(feature = "mpi")]
+mod world;
+
+pub use balance::{Balancer, Dynamic, Lap, nominal_speed, static_shares};
+pub use ranks::{Ranks, Transport};
+pub use share::Period;
+pub use solver::{Residual, Solver};
+pub use stats::{own_runs, reduce};
+pub use system::{Numbering, System};
+#[cfg(feature = "mpi")]
+pub use world::World;

@@ -1,0 +1,149 @@
+//! Messages between ranks. Everything is built on one exchange, and sums have a fixed order.
+
+use std::array::from_fn;
+use std::sync::Arc;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::matrix::zeroed;
+use crate::{Error, Result};
+
+/// What carries bytes between ranks.
+pub trait Transport: Send + Sync {
+    fn rank(&self) -> usize;
+    fn size(&self) -> usize;
+
+    /// Starts these messages, runs `meanwhile`, and waits for them. No message is empty or to this rank itself,
+    /// and each meets one of the same length. Those between two ranks keep their order.
+    fn exchange(
+        &self,
+        sends: Vec<(usize, &[u8])>,
+        receives: Vec<(usize, &mut [u8])>,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()>;
+}
+
+/// All ranks of a job, as one of them sees it.
+#[derive(Clone)]
+pub struct Ranks(Arc<dyn Transport>);
+
+/// Consecutive pieces of the given lengths.
+pub(super) fn pieces<'a, T>(mut whole: &'a [T], lengths: &[usize]) -> Vec<&'a [T]> {
+    lengths.iter().map(|&length| whole.split_off(..length).expect("the lengths fit")).collect()
+}
+
+impl Ranks {
+    pub fn new(transport: impl Transport + 'static) -> Self {
+        Self(Arc::new(transport))
+    }
+
+    pub fn rank(&self) -> usize {
+        self.0.rank()
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.size()
+    }
+
+    /// Sends `parts[r]` to each rank `r`, and fills `to` with `lengths[r]` elements from each, by rank.
+    pub(super) fn exchange<T: Pod>(
+        &self,
+        parts: &[&[T]],
+        (mut to, lengths): (&mut [T], &[usize]),
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let (mut sends, mut receives) = (Vec::new(), Vec::new());
+        for (rank, (&part, &length)) in parts.iter().zip(lengths).enumerate() {
+            let room = to.split_off_mut(..length).expect("the lengths fit");
+            if rank == self.rank() {
+                room.copy_from_slice(part);
+                continue;
+            }
+            sends.extend((!part.is_empty()).then(|| (rank, cast_slice(part))));
+            receives.extend((length > 0).then(|| (rank, cast_slice_mut(room))));
+        }
+        self.0.exchange(sends, receives, meanwhile)
+    }
+
+    /// Sends `parts[r]` to each rank `r`. Gives what arrived, end to end by rank, and how much came from each.
+    pub(super) fn deal<T: Pod>(&self, parts: &[&[T]]) -> Result<(Vec<T>, Vec<usize>)> {
+        let (ones, mut lengths) = (vec![1; self.size()], vec![0; self.size()]);
+        let sent: Vec<usize> = parts.iter().map(|part| part.len()).collect();
+        self.exchange(&pieces(&sent, &ones), (&mut lengths, &ones), &mut || ())?;
+        let mut arrived = zeroed(lengths.iter().sum())?;
+        self.exchange(parts, (&mut arrived, &lengths), &mut || ())?;
+        Ok((arrived, lengths))
+    }
+
+    /// Every rank's value.
+    pub fn all<T: Pod>(&self, own: T) -> Result<Vec<T>> {
+        let mut all = vec![own; self.size()];
+        self.exchange(&vec![&[own][..]; self.size()], (&mut all, &vec![1; self.size()]), &mut || ())?;
+        Ok(all)
+    }
+
+    /// Every rank's record, which may have any size.
+    pub fn all_records<T: Serialize + DeserializeOwned>(&self, own: &T) -> Result<Vec<T>> {
+        let (bytes, lengths) = self.deal(&vec![&encode(own)[..]; self.size()])?;
+        pieces(&bytes, &lengths).into_iter().map(decode).collect()
+    }
+
+    /// Sends to one rank, which calls [`Ranks::receive`].
+    pub(super) fn send<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
+        let length = [values.len()];
+        let sends = [(to, cast_slice(&length)), (to, cast_slice(values))];
+        self.0.exchange(sends.into_iter().filter(|send| !send.1.is_empty()).collect(), Vec::new(), &mut || ())
+    }
+
+    pub(super) fn receive<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
+        let mut length = [0usize];
+        self.0.exchange(Vec::new(), vec![(from, cast_slice_mut(&mut length))], &mut || ())?;
+        let mut values = zeroed(length[0])?;
+        if !values.is_empty() {
+            self.0.exchange(Vec::new(), vec![(from, cast_slice_mut(&mut values))], &mut || ())?;
+        }
+        Ok(values)
+    }
+
+    /// The sums over `members`, which alone call this, by recursive doubling. All get the same bits.
+    pub(super) fn sum_among<const N: usize>(&self, members: &[usize], own: [f64; N]) -> Result<[f64; N]> {
+        let place = members.binary_search(&self.rank()).expect("only members take part");
+        let trade = |sums: [f64; N], to: Option<usize>, from: Option<usize>| {
+            let mut theirs = [0.0; N];
+            let sends = to.map(|to| (members[to], cast_slice(&sums[..])));
+            let receives = from.map(|from| (members[from], cast_slice_mut(&mut theirs[..])));
+            self.0.exchange(Vec::from_iter(sends), Vec::from_iter(receives), &mut || ()).map(|()| theirs)
+        };
+        let add = |a: [f64; N], b: [f64; N]| from_fn(|k| a[k] + b[k]);
+        // Members past the largest power of two hand their sums to one before it.
+        let steps = members.len().ilog2();
+        if let Some(partner) = place.checked_sub(1 << steps) {
+            return trade(own, Some(partner), Some(partner));
+        }
+        let extra = Some(place + (1 << steps)).filter(|&extra| extra < members.len());
+        let mut sums = add(own, trade(own, None, extra)?);
+        for partner in (0..steps).map(|step| Some(place ^ (1 << step))) {
+            sums = add(sums, trade(sums, partner, partner)?);
+        }
+        trade(sums, extra, None).map(|_| sums)
+    }
+
+    /// The sum of every rank's count.
+    pub(super) fn total(&self, own: usize) -> Result<usize> {
+        Ok(self.all(own)?.iter().sum())
+    }
+}
+
+pub(super) fn encode(record: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(record).expect("records have text keys")
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    serde_json::from_slice(bytes).map_err(|cause| {
+        Error::Machine(format!(
+            "a rank's message cannot be read ({cause}); run one version of hotloop on all"
+        ))
+    })
+}

@@ -1,0 +1,96 @@
+//! MPI as a transport: the only code that calls it.
+
+use std::mem::ManuallyDrop;
+use std::sync::{Mutex, PoisonError};
+
+use mpi::Threading;
+use mpi::environment::Universe;
+use mpi::topology::SimpleCommunicator;
+use mpi::traits::{Communicator, Destination, Source};
+
+use super::{Ranks, Transport};
+use crate::{Error, Result};
+
+/// MPI counts in 32 bits, so a longer message goes in pieces.
+const LONGEST_MESSAGE: usize = 1 << 30;
+
+/// This process's part in an MPI job. Dropping it, as a panic does, leaves MPI unfinished: the launcher then ends
+/// the other ranks, where finishing would wait for them.
+pub struct World {
+    universe: ManuallyDrop<Universe>,
+    ranks: Ranks,
+}
+
+impl World {
+    /// Starts MPI, which a process can do once.
+    pub fn join() -> Result<Self> {
+        let (universe, _) = mpi::initialize_with_threading(Threading::Serialized)
+            .ok_or_else(|| Error::Machine("MPI has been started already".into()))?;
+        let (rank, size) = (universe.world().rank() as usize, universe.world().size() as usize);
+        let ranks = Ranks::new(Mpi { rank, size, turn: Mutex::new(()) });
+        Ok(Self { universe: ManuallyDrop::new(universe), ranks })
+    }
+
+    pub fn ranks(&self) -> &Ranks {
+        &self.ranks
+    }
+
+    /// The name of this rank's node.
+    pub fn node(&self) -> String {
+        mpi::environment::processor_name().unwrap_or_default()
+    }
+
+    /// Waits for all ranks to leave.
+    pub fn leave(self) {
+        drop(ManuallyDrop::into_inner(self.universe));
+    }
+
+    /// Ends all ranks at once, with this exit status.
+    pub fn abort(&self, status: u8) -> ! {
+        self.universe.world().abort(status.into())
+    }
+}
+
+struct Mpi {
+    rank: usize,
+    size: usize,
+    /// MPI is called by one thread at a time.
+    turn: Mutex<()>,
+}
+
+impl Transport for Mpi {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.size
+    }
+
+    /// MPI's own errors end the job, by its default handler.
+    fn exchange(
+        &self,
+        sends: Vec<(usize, &[u8])>,
+        receives: Vec<(usize, &mut [u8])>,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let _turn = self.turn.lock().unwrap_or_else(PoisonError::into_inner);
+        let world = SimpleCommunicator::world();
+        mpi::request::scope(|scope| {
+            let mut requests = Vec::new();
+            for (rank, room) in receives {
+                let source = world.process_at_rank(rank as i32);
+                let pieces = room.chunks_mut(LONGEST_MESSAGE);
+                requests.extend(pieces.map(|piece| source.immediate_receive_into(scope, piece)));
+            }
+            for (rank, bytes) in sends {
+                let destination = world.process_at_rank(rank as i32);
+                let pieces = bytes.chunks(LONGEST_MESSAGE);
+                requests.extend(pieces.map(|piece| destination.immediate_send(scope, piece)));
+            }
+            meanwhile();
+            requests.into_iter().for_each(|request| request.wait_without_status());
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! The command under Open MPI's `mpirun`, with all ranks on this machine.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+use hotloop::check::relative_difference;
+use hotloop::formats::read_vector;
+use serde_json::Value;
+
+const HOTLOOP: &str = env!("CARGO_BIN_EXE_hotloop");
+const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
+
+/// The exit status, the report, and hotloop's own messages.
+fn digest(output: Output) -> (i32, Value, Vec<String>) {
+    let messages = String::from_utf8(output.stderr).unwrap();
+    println!("{messages}");
+    let own = messages.lines().filter_map(|line| line.strip_prefix("hotloop: "));
+    (
+        output.status.code().unwrap(),
+        serde_json::from_slice(&output.stdout).unwrap_or_default(),
+        own.map(str::to_owned).collect(),
+    )
+}
+
+/// Runs each line on its number of ranks, in `folder`. `@` stands for the folder of examples.
+fn mpirun(folder: &Path, lines: &[(usize, &str)]) -> (i32, Value, Vec<String>) {
+    // Launchers that share a folder for their sessions can remove it under each other.
+    let (mut command, sessions) = (Command::new("mpirun"), tempfile::tempdir().unwrap());
+    command.env("TMPDIR", sessions.path());
+    let options = "--allow-run-as-root --oversubscribe --timeout 100 --host localhost --mca btl self,vader --mca pml ob1 \
+                   --mca oob_tcp_if_include lo --mca mpi_yield_when_idle 1";
+    command.current_dir(folder).args(options.split(' ')).env("CUDA_VISIBLE_DEVICES", "");
+    for (part, (ranks, line)) in lines.iter().enumerate() {
+        command.args((part > 0).then_some(":")).args(["-n", &ranks.to_string(), HOTLOOP, "--json"]);
+        command.args(line.split(' ').map(|word| word.replace('@', EXAMPLES)));
+    }
+    digest(command.output().expect("mpirun is installed"))
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn the_sample_takes_the_serial_iterations_on_1_to_4_ranks() {
+    let folder = tempfile::tempdir().unwrap();
+    let solve = |(ranks, options): (usize, &str)| {
+        let line = format!("pcg @/openfoam/cavity_p.ldu.gz --norm openfoam -o x.mtx {options}");
+        let (status, report, messages) = mpirun(folder.path(), &[(ranks, &line)]);
+        assert_eq!((status, &report["iterations"]), (0, &Value::from(97)), "{messages:?}");
+        assert_eq!(report["ranks"].as_array().map_or(1, Vec::len), ranks);
+        read_vector(&folder.path().join("x.mtx"), report["rows"].as_u64().unwrap() as usize).unwrap()
+    };
+    let [alone, spread @ ..] =
+        [(1, "--check"), (2, "--check"), (3, "--shares 1,0,2.5"), (4, "--balance dynamic")].map(solve);
+    assert!(spread.iter().all(|x| relative_difference(x, &alone) < 1e-8));
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn generators_multigrid_and_shares_are_reported() {
+    let line = "bicgstab twophase:24 --precond amg --rhs ones --shares 2,1,1 --repeat 1 --check";
+    let (status, report, messages) = mpirun(Path::new(EXAMPLES), &[(3, line)]);
+    assert_eq!((status, &report["balance"]), (0, &Value::from("fixed")), "{messages:?}");
+    assert_eq!((&report["ranks"][1]["rows"], &report["ranks"][1]["halo"]), (&3456.into(), &1152.into()));
+    assert!((report["periods"][0]["shares"][0].as_f64().unwrap() - 0.5).abs() < 0.01);
+    assert!(report["difference_from_cpu"].as_f64().unwrap() < 1e-6);
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn statistics_pass_their_check() {
+    let folder = tempfile::tempdir().unwrap();
+    let runs: String = (1..=8).map(|run| format!(" @/office/run0{run}")).collect();
+    for ranks in 2..=4 {
+        let line = format!("stats{runs} --params @/office/params.csv -o summary --check");
+        let (status, report, messages) = mpirun(folder.path(), &[(ranks, &line)]);
+        assert_eq!((status, &report["runs"]), (0, &Value::from(8)), "{messages:?}");
+        assert!(report["check_difference"].as_f64().unwrap() < 1e-9);
+    }
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn an_error_on_any_rank_ends_all_with_its_message() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, value) in [("a.csv", "1"), ("b.csv", "2"), ("c.csv", "broken")] {
+        fs::write(folder.path().join(name), format!("time,y\n1,5\n2,{value}\n")).unwrap();
+    }
+    let cases = [
+        (&[(3, "pcg absent.mtx")][..], 2, "absent.mtx"),
+        (&[(2, "pcg dense:30")], 1, "not symmetric"),
+        (&[(3, "pcg poisson:9 --shares 1,2")], 2, "2 shares for 3 ranks"),
+        (&[(2, "pcg poisson:9 --max-iter 3")], 1, "not converged"),
+        (&[(2, "pcg poisson:9 -o a.csv/x.mtx")], 3, "cannot write"),
+        (&[(2, "pcg poisson:9"), (1, "pcg poisson:9 --backend gpu")], 3, "rank 2 on"),
+        (&[(1, "pcg poisson:9"), (1, "pcg poisson:8")], 2, "different arguments"),
+        (&[(3, "stats a.csv b.csv c.csv -o summary")], 2, "c.csv, line 3"),
+        (&[(2, "stats a.csv b.csv -o summary --state s")], 2, "hotloop merge"),
+    ];
+    for (lines, expected, cause) in cases {
+        let (status, _, messages) = mpirun(folder.path(), lines);
+        assert!(status == expected && messages[0].contains(cause), "{lines:?}: {status}, {messages:?}");
+    }
+    assert!(!folder.path().join("summary").exists());
+}
+
+#[test]
+fn ranks_and_shares_that_cannot_be_used_are_refused() {
+    let pcg = || {
+        let mut command = Command::new(HOTLOOP);
+        command.args(["pcg", "poisson:4"]);
+        command
+    };
+    let (status, _, messages) = digest(pcg().args(["--shares", "1,2"]).output().unwrap());
+    assert!(status == 2 && messages[0].contains("mpirun -n 2"));
+    if !cfg!(feature = "mpi") {
+        let (status, _, messages) = digest(pcg().env("OMPI_COMM_WORLD_SIZE", "2").output().unwrap());
+        assert!(status == 2 && messages[0].contains("--features mpi"));
+    }
+}
