@@ -49,42 +49,55 @@ struct Block<'a> {
     seed: u64,
     /// The most vertices that start a cluster together.
     size: usize,
-    /// Free neighbours, each below a key that puts the most strongly joined first.
+    /// The places of free neighbours in a list, below keys that put the most strongly joined first.
     candidates: Vec<u64>,
 }
 
 impl Block<'_> {
-    /// Puts `v` in a cluster, unless it would pick a vertex of another block.
+    /// Puts `v` in a cluster, unless most of its neighbours are in other blocks.
     fn settle(&mut self, v: usize) -> bool {
         let Self { graph, start, .. } = *self;
         if self.leaders[v - start] != FREE {
             return true;
         }
-        self.candidates.clear();
-        let noise = (scramble(self.seed ^ v as u64) >> 32) as u32 | 1;
-        let mut host = (0, v as u32);
-        graph.for_each_edge(v, |u, strength| {
-            // Positive floats order as their bits do. The last byte breaks ties at random.
-            let pull = (strength as f32 / graph.weights[u] as f32).to_bits() & !0xff
-                | (u as u32).wrapping_mul(noise) >> 24;
-            match self.leaders.get(u.wrapping_sub(start)) {
-                None | Some(&FREE) => self.candidates.push(u64::from(!pull) << 32 | u as u64),
-                Some(&leader) => host = host.max((pull, leader)),
-            }
-        });
-        if self.candidates.len() >= self.size {
-            self.candidates.select_nth_unstable(self.size - 2);
-            self.candidates.truncate(self.size - 1);
+        let neighbours = graph.neighbours(v);
+        if self.candidates.len() < neighbours.len() {
+            self.candidates.resize(neighbours.len(), 0);
         }
-        if self.candidates.iter().any(|&u| (u as u32 as usize).wrapping_sub(start) >= self.leaders.len()) {
+        let (mut free, mut foreign) = (0, 0);
+        for (&u, k) in neighbours.iter().zip(0..) {
+            let leader = self.leaders.get((u as usize).wrapping_sub(start));
+            self.candidates[free] = k;
+            free += usize::from(leader == Some(&FREE));
+            foreign += usize::from(leader.is_none());
+        }
+        if 2 * foreign > neighbours.len() {
             return false;
         }
+
+        // Positive floats order as their bits do. The last byte breaks ties at random.
+        let noise = (scramble(self.seed ^ v as u64) >> 32) as u32 | 1;
+        let pull = |k: usize| {
+            let u = neighbours[k];
+            let pull = graph.strength(v, k) as f32 / graph.weights[u as usize] as f32;
+            pull.to_bits() & !0xff | u.wrapping_mul(noise) >> 24
+        };
         let mut weight = graph.weights[v];
-        // A light vertex whose neighbours are all taken joins one of their clusters.
-        let joins = self.candidates.is_empty() && weight * 4 < self.heaviest;
-        self.leaders[v - start] = if joins { host.1 } else { v as u32 };
-        for &u in &self.candidates {
-            let u = u as u32 as usize;
+        self.leaders[v - start] = v as u32;
+        if free == 0 && weight < self.heaviest / 4 {
+            // A light vertex whose neighbours are all taken joins one of their clusters.
+            let leader_at = |k: usize| self.leaders.get((neighbours[k] as usize).wrapping_sub(start));
+            let hosts = (0..neighbours.len())
+                .filter_map(|k| Some(u64::from(pull(k)) << 32 | u64::from(*leader_at(k)?)));
+            self.leaders[v - start] = hosts.max().map_or(v as u32, |host| host as u32);
+        }
+        let candidates = &mut self.candidates[..free];
+        if free >= self.size {
+            candidates.iter_mut().for_each(|k| *k |= u64::from(!pull(*k as usize)) << 32);
+            candidates.sort_unstable();
+        }
+        for &k in candidates.iter().take(self.size - 1) {
+            let u = neighbours[k as u32 as usize] as usize;
             if weight + graph.weights[u] <= self.heaviest {
                 weight += graph.weights[u];
                 self.leaders[u - start] = v as u32;

@@ -11,6 +11,10 @@ use super::separator::separate;
 /// Parts, and whole problems, up to this size are ordered by minimum degree.
 const LEAF_VERTICES: usize = 256;
 
+/// The first cuts are made in this many rounds. A thread that waits within one then cannot take up a whole
+/// subtree, and hold up the cut for as long.
+const ROUNDS: usize = 4;
+
 /// The roots of the fronts that eliminate all of `graph`.
 pub fn dissect(graph: &Graph) -> Vec<Front> {
     let dissection = Dissection { whole: graph, spare_numbers: Mutex::default() };
@@ -19,10 +23,47 @@ pub fn dissect(graph: &Graph) -> Vec<Front> {
     let all: Vec<u32> = (0..graph.len() as u32).collect();
     let (dense, sparse): (Vec<u32>, Vec<u32>) =
         all.iter().partition(|&&v| graph.degree(v as usize) > dense_degree);
-    if dense.is_empty() && all.len() > LEAF_VERTICES {
-        return dissection.split(graph, &all, 0);
+    let mut part = Part::new(graph, &all, &sparse, 0);
+    (0..ROUNDS).for_each(|_| part.cut());
+    dissection.cover(dense, &all, dissection.fronts(part))
+}
+
+/// A region of the graph, by the numbers that its vertices have in the whole.
+struct Part {
+    labels: Vec<u32>,
+    shape: Shape,
+}
+
+enum Shape {
+    Leaf,
+    Uncut { graph: Graph, seed: u64 },
+    Cut { separator: Vec<u32>, halves: Box<(Part, Part)> },
+}
+
+impl Part {
+    /// The `members` of `graph`, whose vertices have `labels`.
+    fn new(graph: &Graph, labels: &[u32], members: &[u32], seed: u64) -> Self {
+        let is_leaf = members.len() <= LEAF_VERTICES;
+        let shape = if is_leaf { Shape::Leaf } else { Shape::Uncut { graph: graph.induced(members), seed } };
+        Self { labels: members.iter().map(|&v| labels[v as usize]).collect(), shape }
     }
-    dissection.cover(dense, &all, dissection.part(graph, &all, &sparse, 0))
+
+    /// Cuts each region that is still uncut, once.
+    fn cut(&mut self) {
+        match &mut self.shape {
+            Shape::Leaf => {}
+            Shape::Uncut { graph, seed } => {
+                let split = separate(graph, *seed);
+                let half = |side: u8| {
+                    Self::new(graph, &self.labels, &split.members(side), scramble(*seed ^ u64::from(side)))
+                };
+                let halves = Box::new(rayon::join(|| half(0), || half(1)));
+                let separator = split.members(SEPARATOR).iter().map(|&v| self.labels[v as usize]).collect();
+                self.shape = Shape::Cut { separator, halves };
+            }
+            Shape::Cut { halves, .. } => _ = rayon::join(|| halves.0.cut(), || halves.1.cut()),
+        }
+    }
 }
 
 struct Dissection<'a> {
@@ -32,33 +73,29 @@ struct Dissection<'a> {
 }
 
 impl Dissection<'_> {
-    /// The fronts of `members` of `graph`, whose vertices are `labels` in the whole graph.
-    fn part(&self, graph: &Graph, labels: &[u32], members: &[u32], seed: u64) -> Vec<Front> {
-        let labels: Vec<u32> = members.iter().map(|&v| labels[v as usize]).collect();
-        if labels.len() > LEAF_VERTICES {
-            return self.split(&graph.induced(members), &labels, seed);
+    fn fronts(&self, mut part: Part) -> Vec<Front> {
+        match part.shape {
+            Shape::Leaf => self.leaf(&part.labels),
+            Shape::Uncut { .. } => {
+                part.cut();
+                self.fronts(part)
+            }
+            Shape::Cut { separator, halves } => {
+                let (one, other) = *halves;
+                let (mut below, mut others) = rayon::join(|| self.fronts(one), || self.fronts(other));
+                below.append(&mut others);
+                self.cover(separator, &part.labels, below)
+            }
         }
+    }
+
+    fn leaf(&self, vertices: &[u32]) -> Vec<Front> {
         let spares = || self.spare_numbers.lock().expect("no thread panics while it holds the lock");
         let spare = spares().pop();
         let mut numbers = spare.unwrap_or_else(|| vec![0; self.whole.len()]);
-        let roots = minimum_degree::eliminate(self.whole, &labels, &mut numbers);
+        let roots = minimum_degree::eliminate(self.whole, vertices, &mut numbers);
         spares().push(numbers);
         roots
-    }
-
-    fn split(&self, graph: &Graph, labels: &[u32], seed: u64) -> Vec<Front> {
-        let split = separate(graph, seed);
-        let half = |side: u8| {
-            self.part(
-                graph,
-                labels,
-                &split.members(side).collect::<Vec<_>>(),
-                scramble(seed ^ u64::from(side)),
-            )
-        };
-        let (mut below, mut others) = rayon::join(|| half(0), || half(1));
-        below.append(&mut others);
-        self.cover(split.members(SEPARATOR).map(|v| labels[v as usize]).collect(), labels, below)
     }
 
     /// Makes `separator` the parent of the fronts `below` that touch it. Together they eliminate `region`.

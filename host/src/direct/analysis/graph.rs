@@ -91,6 +91,11 @@ impl Graph {
         &self.neighbours[self.span(vertex)]
     }
 
+    /// The number of original edges that lead to neighbour `k`.
+    pub fn strength(&self, vertex: usize, k: usize) -> u32 {
+        self.strengths.get(self.span(vertex).start + k).copied().unwrap_or(1)
+    }
+
     /// Visits each neighbour with the number of original edges that lead to it.
     #[inline]
     pub fn for_each_edge(&self, vertex: usize, mut visit: impl FnMut(usize, u32)) {

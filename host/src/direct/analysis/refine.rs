@@ -6,7 +6,7 @@ use super::graph::Graph;
 pub const SEPARATOR: u8 = 2;
 
 const MOST_PASSES: usize = 8;
-const MOST_FRUITLESS_MOVES: usize = 1000;
+const MOST_FRUITLESS_MOVES: usize = 4000;
 
 /// A split of a graph in which no edge joins side 0 to side 1.
 pub struct Split {
@@ -16,8 +16,15 @@ pub struct Split {
 
 impl Split {
     /// The vertices on one side, ascending.
-    pub fn members(&self, side: u8) -> impl Iterator<Item = u32> {
-        self.sides.iter().zip(0..).filter(move |(on, _)| **on == side).map(|(_, v)| v)
+    pub fn members(&self, side: u8) -> Vec<u32> {
+        let mut members = vec![0; self.sides.iter().filter(|&&on| on == side).count() + 1];
+        let mut count = 0;
+        for (&on, v) in self.sides.iter().zip(0..) {
+            members[count] = v;
+            count += usize::from(on == side);
+        }
+        members.truncate(count);
+        members
     }
 }
 
@@ -40,7 +47,7 @@ impl Weights {
 
 /// Moves the separator until neither side can improve it.
 pub fn refine(graph: &Graph, split: &mut Split) {
-    let separator = split.members(SEPARATOR).collect();
+    let separator = split.members(SEPARATOR);
     let mut to = u8::from(split.weights.0[1] < split.weights.0[0]);
     let queue = Queue::new(split.weights.0.iter().sum::<i64>() as f32 / graph.len() as f32);
     let mut search =

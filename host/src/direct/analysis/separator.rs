@@ -15,14 +15,14 @@ const REFINEMENT_GAIN: f64 = 1.3;
 /// Splits `graph` by a light separator.
 ///
 /// Coarsening finds the narrow places of any shape. On meshes of low degree it blurs the slanted cuts that are
-/// the lightest, which a search from the graph's far end finds at once. The better of the two is taken.
+/// the lightest, which a search from a corner finds at once. The better of the two is taken.
 pub fn separate(graph: &Graph, seed: u64) -> Split {
     let heaviest = graph.weights.iter().sum::<u32>() / COARSEST as u32 * 3;
     if graph.len() < SMALLEST_SEARCHED {
         return multilevel(graph, heaviest, seed);
     }
     let (coarse, mut level) =
-        rayon::join(|| multilevel(graph, heaviest, seed), || grow(graph, farthest(graph, 0)));
+        rayon::join(|| multilevel(graph, heaviest, seed), || grow(graph, corner(graph)));
     if level.weights.cost() < coarse.weights.cost() * REFINEMENT_GAIN {
         refine(graph, &mut level);
     }
@@ -50,20 +50,9 @@ fn best(splits: impl Iterator<Item = Split>) -> Split {
     splits.min_by(|a, b| a.weights.cost().total_cmp(&b.weights.cost())).expect("at least one try")
 }
 
-/// The last vertex that a breadth-first search from `start` reaches.
-fn farthest(graph: &Graph, start: usize) -> usize {
-    let mut is_seen = vec![false; graph.len()];
-    let mut order = vec![start as u32; graph.len() + 1];
-    is_seen[start] = true;
-    let (mut visited, mut queued) = (0, 1);
-    while visited < queued {
-        for &u in graph.neighbours(order[visited] as usize) {
-            order[queued] = u;
-            queued += usize::from(!std::mem::replace(&mut is_seen[u as usize], true));
-        }
-        visited += 1;
-    }
-    order[queued - 1] as usize
+/// A vertex with the fewest neighbours, but not none.
+fn corner(graph: &Graph) -> usize {
+    (0..graph.len()).min_by_key(|&v| graph.degree(v).wrapping_sub(1)).unwrap_or(0)
 }
 
 /// The best split on the way of a breadth-first search: the visited vertices, the queue, and the rest.
