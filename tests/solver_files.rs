@@ -42,6 +42,7 @@ fn untidy(text: &str) -> Vec<String> {
         text.to_owned(),
         text.replace('\n', "  \r\n\r\n"),
         text.trim_end().to_owned(),
+        format!("{}   ", text.trim_end()),
         text.to_lowercase(),
         text.to_uppercase(),
         format!("\u{feff}{text}"),
@@ -86,6 +87,7 @@ fn rutherford_files_of_each_kind() {
 fn bad_harwell_files_name_the_line_and_the_cause() {
     for (from, to, line, cause) in [
         ("RSA", "XYZ", 1, "no Harwell-Boeing header"),
+        ("\n", "\r", 1, "carriage return"),
         ("RSA", "CSA", 3, "complex"),
         ("RSA", "RSE", 3, "elements"),
         ("RSA", "RZA", 8, "diagonal"),

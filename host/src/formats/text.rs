@@ -31,6 +31,10 @@ impl<'a> Lines<'a> {
                 Error::at_line(self.path, self.number + 1, format!("cannot read on: {cause}"))
             })?;
         self.number += u64::from(length > 0);
+        if self.number == 1 && self.line().contains(&b'\r') {
+            return Err(self
+                .error("the lines end in a bare carriage return; save the file with LF or CRLF line ends"));
+        }
         if length as u64 == LONGEST_LINE {
             return Err(self.error("the line is longer than 1 MB, so this is no matrix in a text format"));
         }
@@ -61,7 +65,7 @@ impl<'a> Lines<'a> {
     pub fn check_last_exponent(&self) -> Result<()> {
         let digits = self.bytes.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
         match self.bytes[..self.bytes.len() - digits].last() {
-            Some(b'\n') => Ok(()),
+            Some(byte) if digits == 0 && byte.is_ascii_whitespace() => Ok(()),
             Some(b'+' | b'-') if digits >= 2 => Ok(()),
             _ => {
                 Err(self
