@@ -11,8 +11,8 @@ use crate::boundary::{Failure, chosen, create, destroy, guarded, input, output, 
 use crate::matrix::{hotloop_csr, hotloop_ldu_pattern, hotloop_ldu_values};
 use crate::placement::hotloop_placement;
 
-/// The rows from which a solver that is used again and again is faster on the GPU.
-const GPU_ROWS: usize = 20_000;
+/// The rows from which a solver that is used again and again repays starting the GPU within some hundred solves.
+const GPU_ROWS: usize = 5_000;
 
 pub type hotloop_method = u32;
 /// Conjugate gradients, for symmetric matrices that are positive or negative definite.

@@ -8,7 +8,7 @@ use hotloop::stats::{Accumulator, Moments, Plan, Saltelli, Statistic};
 use crate::boundary::{chosen, create, destroy, guarded, hotloop_status, input, output, required};
 use crate::placement::hotloop_placement;
 
-/// The cells from which sending each run to the GPU is faster than updating moments in main memory.
+/// The cells from which some hundred runs repay starting the GPU.
 const GPU_CELLS: usize = 1 << 20;
 
 pub type hotloop_design = u32;

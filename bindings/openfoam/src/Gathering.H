@@ -76,7 +76,7 @@ inline void sleepUntilAllArrive(const label comm)
     UPstream::barrier(comm, &request);
     while (!UPstream::finishedRequest(request))
     {
-        std::this_thread::sleep_for(std::chrono::microseconds(20));
+        std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
 }
 
