@@ -18,6 +18,9 @@ namespace Foam::hotloop
 namespace
 {
 
+//- Without a GPU, a larger parallel system is better left to the stock solvers, which use every rank.
+constexpr int64_t mostCellsForOneRank = 20000;
+
 //- The numbers of the patches that are coupled.
 labelList coupledPatches(const lduMatrix::solver& equation)
 {
@@ -242,7 +245,20 @@ bool System::buildPattern(const lduMatrix::solver& equation)
     const hotloop_status status =
         UPstream::master(comm_) ? hotloop_iterative_create_ldu(&pattern, &options_, &created) : HOTLOOP_OK;
     solver_.reset(created);
-    return succeeded(status);
+    if (!succeeded(status))
+    {
+        return false;
+    }
+
+    const string device(hotloop_iterative_device(created));
+    const bool isUnhelped = options_.placement.backend == HOTLOOP_BACKEND_AUTO && device.starts_with("cpu");
+    if (returnReduceOr(isUnhelped, comm_) && UPstream::nProcs(comm_) > 1 && cells_.total() > mostCellsForOneRank)
+    {
+        solver_.reset();
+        obstacle_ = "one rank would do the work of all, on " + device;
+        return false;
+    }
+    return true;
 }
 
 
