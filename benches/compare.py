@@ -2,8 +2,8 @@
 
     python3 benches/compare.py target/release/hotloop [GROUP]...
 
-The groups are sparse, dense, direct, startup, cpu and ensemble; all run by default. They
-need SciPy and, but for cpu and startup, CuPy. For cuDSS, CUDSS_DIR names the folder of
+The groups are sparse, dense, direct, startup, scaling, cpu and ensemble; all run by
+default. They need SciPy, and the peers CuPy. For cuDSS, CUDSS_DIR names the folder of
 libcudss.so.1 (PyPI's nvidia-cudss-cu13); without it, direct prints hotloop's times alone.
 """
 
@@ -211,6 +211,36 @@ def startup() -> None:
                 row(work, time.perf_counter() - start)
 
 
+def scaling() -> None:
+    """Each workload at its usual size and at ten times that, with the host's peak memory."""
+
+    def run(line: str, *facts: str) -> None:
+        command = [sys.argv[1], *line.split(), "--backend", "gpu", "--json"]
+        process = subprocess.Popen(command, stdout=subprocess.PIPE)
+        assert process.stdout
+        report = json.load(process.stdout)
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1e6
+        shown = "".join(f", {fact} {report[fact]:.4g}" for fact in facts)
+        work = " ".join(line.split()[:2])
+        row(f"{work}{shown}, {peak:.2f} GB", report["seconds"]["total"])
+
+    for side in (160, 345):
+        run(f"pcg poisson:{side}", "iterations")
+    for order in (8192, 25906):
+        run(f"lu dense:{order}")
+    for side in (40, 86):
+        run(f"solve solid:{side}", "operations", "factor_nnz")
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        rows = (b"t" * 240 + b",0.1234567890123456" * 200 + b"\n") * 1000
+        for size in (110, 1100):
+            paths = [Path(folder, f"{size}{run}.csv") for run in "ab"]
+            with paths[0].open("wb") as file:
+                file.write(b"Time" + b"".join(b",v%d" % j for j in range(200)) + b"\n")
+                file.writelines([rows] * size)
+            paths[1].hardlink_to(paths[0])
+            run(f"stats {paths[0]} {paths[1]} -o {folder}/out", "input_bytes")
+
+
 def cpu() -> None:
     ours = kernel_seconds(hotloop("bench pcg --backend cpu"))
     for name in ("poisson:54", "poisson:80"):
@@ -225,7 +255,7 @@ def ensemble() -> None:
 
 
 def main() -> None:
-    groups = (sparse, dense, direct, startup, cpu, ensemble)
+    groups = (sparse, dense, direct, startup, scaling, cpu, ensemble)
     by_name = {group.__name__: group for group in groups}
     if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(by_name):
         sys.exit(__doc__)
