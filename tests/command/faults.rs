@@ -88,3 +88,10 @@ fn a_header_that_claims_too_much_is_refused_in_little_memory() {
         );
     }
 }
+
+#[test]
+fn running_out_of_memory_is_a_fault_of_the_machine() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = "ulimit -v 1000000; RAYON_NUM_THREADS=2 hotloop pcg poisson:220 --backend cpu -o x.mtx";
+    assert_fails(folder.path(), line, 3, "out of memory");
+}

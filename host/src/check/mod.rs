@@ -6,9 +6,7 @@ mod dense;
 mod direct;
 mod halo;
 mod primitives;
-
 mod sparse;
-
 mod stats;
 
 use serde::Serialize;

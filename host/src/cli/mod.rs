@@ -1,31 +1,21 @@
 //! The command line: a file for each subcommand, each returning a report.
 
-mod launch;
-mod session;
-
+mod allocator;
 mod bench;
-
 mod check;
-
 mod completions;
-
 mod demo;
-
 mod factored;
-
 mod info;
-
 mod krylov;
-
+mod launch;
+mod lu;
 mod merge;
-
+mod session;
+mod solve;
 mod spmv;
 mod stats;
 mod summary;
-
-mod lu;
-
-mod solve;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -69,7 +59,6 @@ enum Request {
 enum Command {
     Stats(stats::Arguments),
     Merge(merge::Arguments),
-
     Spmv(spmv::Arguments),
     /// Solve a symmetric definite system by preconditioned conjugate gradients
     #[command(
@@ -79,17 +68,11 @@ enum Command {
     /// Solve an asymmetric system by preconditioned BiCGStab
     #[command(after_help = "Example:\n  hotloop bicgstab Ux.mtx --rhs Ux_b.mtx --tol 1e-9 -o Ux_new.mtx")]
     Bicgstab(krylov::Arguments),
-
     Lu(lu::Arguments),
-
     Solve(solve::Arguments),
-
     Bench(bench::Arguments),
-
     Check(check::Arguments),
-
     Info(info::Arguments),
-
     Demo(demo::Arguments),
 }
 
@@ -99,21 +82,14 @@ impl Command {
         let mut report = match self {
             Self::Stats(arguments) => arguments.run(session),
             Self::Merge(arguments) => arguments.run(session),
-
             Self::Spmv(arguments) => arguments.run(session),
             Self::Pcg(arguments) => arguments.run(Method::Pcg, session),
             Self::Bicgstab(arguments) => arguments.run(Method::BiCgStab, session),
-
             Self::Lu(arguments) => arguments.run(session),
-
             Self::Solve(arguments) => arguments.run(session),
-
             Self::Bench(arguments) => arguments.run(session),
-
             Self::Check(arguments) => arguments.run(session),
-
             Self::Info(arguments) => arguments.run(session),
-
             Self::Demo(arguments) => arguments.run(session),
         }?;
         report.seconds.add(Phase::Total, start.elapsed().as_secs_f64());

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Record;
 use crate::formats::table::Layout;
+use crate::report::html;
 use crate::stats::{Statistic, Summary};
 
 /// The most points on a curve. A year's rows then make about a point a day.
@@ -14,8 +15,7 @@ const MAX_RANKED: usize = 8;
 const HEIGHT: f64 = 500.0;
 
 fn escaped(text: impl AsRef<[u8]>) -> String {
-    let text = String::from_utf8_lossy(text.as_ref().trim_ascii());
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+    html::escaped(text.as_ref().trim_ascii())
 }
 
 /// The value with enough digits to tell it from one that is `step` away.

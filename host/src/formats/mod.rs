@@ -1,21 +1,13 @@
 //! The files that users bring and take away.
 
 mod argument;
-
 pub mod calculix;
-
 mod entries;
-
 pub mod file;
-
 pub mod harwell;
-
 pub mod ldu;
-
 pub mod market;
-
 pub mod table;
-
 pub mod text;
 
 pub use argument::{load_system, read_block, read_vector, write_block};

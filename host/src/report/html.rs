@@ -3,7 +3,7 @@
 /// Text as a page shows it, never as markup.
 pub(crate) fn escaped(text: impl AsRef<[u8]>) -> String {
     let text = String::from_utf8_lossy(text.as_ref());
-    [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;"), ('\'', "&#39;")]
+    [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")]
         .into_iter()
         .fold(text.into_owned(), |text, (special, entity)| text.replace(special, entity))
 }
