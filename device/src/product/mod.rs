@@ -109,17 +109,14 @@ impl<const SIDE: usize, const B_TRANSPOSED: bool> Tile<SIDE, B_TRANSPOSED> {
         let column = self.left + (corner.1 + lane_id() / 4 * 2) as u32;
         let has_work =
             self.top + (corner.0 as u32) < product.rows && self.left + (corner.1 as u32) < product.columns;
-        let stage = |slot: u32| Stage::<SIDE, B_TRANSPOSED> {
-            values: stages.skip(slot as usize * Self::STAGE_LEN),
-            corner,
-        };
-        let fetch = |step: u32, slot: u32| {
-            if step * (DEPTH as u32) < product.depth {
-                stage(slot).fetch(product, self.top, self.left, step * DEPTH as u32);
+        let stage = |start: u32| Stage::<SIDE, B_TRANSPOSED> { all: stages, start: start as usize, corner };
+        let fetch = |k: u32, start: u32| {
+            if k < product.depth {
+                stage(start).fetch(product, self.top, self.left, k);
             }
             commit_copies();
         };
-        (0..STAGES as u32).for_each(|step| fetch(step, step));
+        (0..STAGES).for_each(|slot| fetch((slot * DEPTH) as u32, (slot * Self::STAGE_LEN) as u32));
 
         // The sums start from `C`, so its loads overlap the first copies and its stores wait for nothing.
         let pairs = product.c.cast::<[f64; 2]>();
@@ -130,30 +127,35 @@ impl<const SIDE: usize, const B_TRANSPOSED: bool> Tile<SIDE, B_TRANSPOSED> {
         while_waiting();
         wait_for_copies::<{ STAGES - 1 }>();
         sync_threads();
-        let mut slot = 0;
-        for step in 0..product.depth.div_ceil(DEPTH as u32) {
+        let (mut k, mut start) = (0, 0);
+        while k < product.depth {
             let release_stage = || {
                 wait_for_copies::<{ STAGES - 2 }>();
                 sync_threads();
             };
             if arch() >= Arch::Sm80 {
                 if has_work {
-                    stage(slot).fragments(0).subtract_from::<SIDE>(&mut sums);
+                    stage(start).fragments(0).subtract_from::<SIDE>(&mut sums);
                 }
                 // Loaded before the barrier, so that the tensor cores have work straight after it.
-                let second = stage(slot).fragments(8);
+                let second = stage(start).fragments(8);
                 release_stage();
                 if has_work {
                     second.subtract_from::<SIDE>(&mut sums);
                 }
             } else {
                 if has_work {
-                    stage(slot).subtract_without_tensor_cores(&mut sums);
+                    stage(start).subtract_without_tensor_cores(&mut sums);
                 }
                 release_stage();
             }
-            fetch(step + STAGES as u32, slot);
-            slot = if slot == STAGES as u32 - 1 { 0 } else { slot + 1 };
+            fetch(k + (STAGES * DEPTH) as u32, start);
+            k += DEPTH as u32;
+            start = if start as usize == (STAGES - 1) * Self::STAGE_LEN {
+                0
+            } else {
+                start + Self::STAGE_LEN as u32
+            };
         }
         Self::each_pair(product, opaque(row), opaque(column), |i, j, column, at| {
             pairs.set(at, finish(column, sums[i][j]))

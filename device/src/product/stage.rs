@@ -31,7 +31,9 @@ fn by_depth(j: usize, k: usize) -> usize {
 /// `A`, then `B`, as one warp sees them.
 #[derive(Clone, Copy)]
 pub struct Stage<const SIDE: usize, const B_TRANSPOSED: bool> {
-    pub values: Shared<f64>,
+    /// All the stages, and where this one starts.
+    pub all: Shared<f64>,
+    pub start: usize,
     /// The warp's first row and column in the tile.
     pub corner: (usize, usize),
 }
@@ -48,9 +50,14 @@ impl<const SIDE: usize, const B_TRANSPOSED: bool> Stage<SIDE, B_TRANSPOSED> {
     /// Starts the block's copies for the tile at `(top, left)`, from `k = first` on. Zeros fill what lies outside.
     #[inline(always)]
     pub fn fetch(self, product: Product, top: u32, left: u32, first: u32) {
-        let (b, depth) = (self.values.skip(SIDE * DEPTH), product.depth - first);
+        let (b, depth) = (self.all.skip(self.start + SIDE * DEPTH), product.depth - first);
         let a_start = top as usize + first as usize * product.a_stride;
-        Self::fetch_by_rows(self.values, (product.a, a_start, product.a_stride), product.rows - top, depth);
+        Self::fetch_by_rows(
+            self.all.skip(self.start),
+            (product.a, a_start, product.a_stride),
+            product.rows - top,
+            depth,
+        );
         if B_TRANSPOSED {
             let b_start = left as usize + first as usize * product.b_stride;
             return Self::fetch_by_rows(
@@ -91,18 +98,19 @@ impl<const SIDE: usize, const B_TRANSPOSED: bool> Stage<SIDE, B_TRANSPOSED> {
     /// Where row `offset` of row group `i` lies, at `k = 4 quarter + t`.
     #[inline(always)]
     fn a_at(self, i: usize, offset: usize, quarter: usize, t: usize) -> Shared<f64> {
-        self.values
-            .skip(by_rows::<SIDE>(self.corner.0 + offset + i % 2 * 8, t) + 4 * quarter * SIDE + i / 2 * 16)
+        let first = by_rows::<SIDE>(self.corner.0 + offset + i % 2 * 8, t);
+        self.all.skip(self.start + first + 4 * quarter * SIDE + i / 2 * 16)
     }
 
     /// The lane's two columns in the warp's half `j`, at `k = 4 quarter + t`.
     #[inline(always)]
     fn b_pair(self, j: usize, quarter: usize, t: usize) -> [f64; 2] {
-        let (b, column) = (self.values.skip(SIDE * DEPTH), self.corner.1 + lane_id() / 4 * 2);
+        let (b, column) = (self.all.skip(SIDE * DEPTH), self.corner.1 + lane_id() / 4 * 2);
         if B_TRANSPOSED {
-            b.skip(by_rows::<SIDE>(column, t) + 4 * quarter * SIDE + 16 * j).cast().get(0)
+            b.skip(self.start + by_rows::<SIDE>(column, t) + 4 * quarter * SIDE + 16 * j).cast().get(0)
         } else {
-            let b = b.skip(by_depth(column, 4 * quarter + t) + 16 * j * DEPTH);
+            // Flipping bits of a sum with `start` keeps the compiler from holding a register for each quarter.
+            let b = b.skip((self.start + by_depth(column, t)) ^ (4 * quarter)).skip(16 * j * DEPTH);
             [b.get(0), b.get(DEPTH)]
         }
     }
