@@ -1,5 +1,8 @@
 //! Harwell-Boeing, Rutherford-Boeing and CalculiX files: tidy, untidy and bad.
 
+#[path = "support/mangle.rs"]
+mod mangle;
+
 use std::fs;
 use std::path::Path;
 
@@ -165,23 +168,13 @@ fn the_list_of_freedoms_shows_missing_columns() {
 
 #[test]
 fn mangled_files_never_panic() {
-    let rounds = std::env::var("HOTLOOP_FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap());
     let pieces =
         ["", "0", "9", "-", " ", "\n", "(", ")", ".", "P", "D", "M", "G", "é", "2147483647", "1e308"];
     let sparse_side = RSA
         .replace("F                          1             0", "MG 1 2")
         .replace("  1.00", "1 3\n13\n  1.00");
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut mangle = |text: &str| {
-        let mut bytes = text.as_bytes().to_vec();
-        for _ in 0..random.usize(1..4) {
-            let start = random.usize(..bytes.len());
-            let end = bytes.len().min(start + random.usize(..3));
-            bytes.splice(start..end, pieces[random.usize(..pieces.len())].bytes());
-        }
-        bytes
-    };
-    for _ in 0..rounds {
+    let mut mangle = mangle::mangler(&pieces);
+    for _ in 0..mangle::rounds() {
         let errors = [
             read_harwell(mangle(RSA)).err(),
             read_harwell(mangle(&sparse_side)).err(),

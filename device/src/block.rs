@@ -1,6 +1,6 @@
 //! Reductions over a block. Every thread takes part, and the order of merging is fixed.
 
-use crate::intrinsics::thread::{block_dim_x, sync_threads, thread_idx_x};
+use crate::intrinsics::thread::{block_dim_x, sync_threads};
 use crate::intrinsics::warp::{WARP_SIZE, lane_id, warp_id};
 use crate::{Plain, Shared, warp};
 
@@ -16,16 +16,4 @@ pub fn reduce<T: Plain>(value: T, identity: T, scratch: Shared<T>, merge: impl F
     let part = if lane_id() < block_dim_x() / WARP_SIZE { scratch.get(lane_id()) } else { identity };
     sync_threads();
     warp::reduce(part, merge)
-}
-
-/// Runs `produce` on thread 0 and gives every thread the result. `slot` is free again on return.
-#[inline(always)]
-pub fn broadcast<T: Plain>(slot: Shared<T>, produce: impl FnOnce() -> T) -> T {
-    if thread_idx_x() == 0 {
-        slot.set(0, produce());
-    }
-    sync_threads();
-    let value = slot.get(0);
-    sync_threads();
-    value
 }

@@ -1,7 +1,7 @@
 //! Meetings of blocks through global memory. Where there is a counter, every thread of a block takes part.
 
+use crate::Out;
 use crate::intrinsics::thread::{block_idx_x, device_fence, grid_dim_x, spin, sync_threads, thread_idx_x};
-use crate::{Out, Shared, block};
 
 /// Waits for every block of a cooperative launch, and makes their writes visible.
 ///
@@ -21,24 +21,6 @@ pub fn sync(counter: Out<u32>) {
         device_fence();
     }
     sync_threads();
-}
-
-/// Whether this block is the last of `blocks` to arrive. If so, it sees what they all wrote before.
-///
-/// `counter[0]` is zero before the first arrival, and again after the last.
-#[inline(always)]
-pub fn arrives_last(counter: Out<u32>, blocks: usize, slot: Shared<u32>) -> bool {
-    sync_threads();
-    let arrive = || {
-        device_fence();
-        let last = counter.atomic_add(0, 1) as usize + 1 == blocks;
-        if last {
-            counter.publish(0, 0);
-            device_fence();
-        }
-        u32::from(last)
-    };
-    block::broadcast(slot, arrive) == 1
 }
 
 /// A number that one block hands to others with no fence: each 8-byte half carries the letter's stamp.

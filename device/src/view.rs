@@ -169,5 +169,4 @@ impl<'a, T: Plain> Out<'a, T> {
 impl Out<'_, u32> {
     access!(atomic_add(value: u32) -> u32 = atomic_add);
     access!(atomic_min(value: u32) -> u32 = atomic_min);
-    access!(atomic_max(value: u32) -> u32 = atomic_max);
 }

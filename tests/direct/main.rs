@@ -4,6 +4,7 @@ mod command;
 mod properties;
 mod real;
 
+use hotloop::dense::{Extent, Lu};
 use hotloop::gpu::Arch;
 
 use hotloop::matrix::{Csr, Dense, Generator, LinearMap, backward_error};
@@ -75,4 +76,17 @@ fn a_tall_panel_narrows_to_fit_a_small_card() {
 #[ignore = "needs a GPU"]
 fn a_large_dense_system_on_a_gpu() {
     solves_dense(&card(), 9001);
+}
+
+#[test]
+fn a_frontal_matrix_leaves_its_schur_complement() {
+    // The largest entry of the first column lies outside the fully summed row.
+    let front = Dense::new(3, 3, vec![2.0, 4.0, 1.0, 1.0, 5.0, 3.0, 4.0, 9.0, 7.0]).unwrap();
+    for backend in [Backend::Cpu, emulator()] {
+        let lu = Lu::factor(&backend, &front, Extent::frontal(1)).unwrap();
+        assert_eq!(
+            (lu.pivots(), lu.schur_complement().unwrap().values()),
+            (&[0][..], &[3.0, 2.5, 1.0, 5.0][..])
+        );
+    }
 }

@@ -1,5 +1,8 @@
 //! Matrix Market and LDU files: tidy, untidy and bad.
 
+#[path = "../support/mangle.rs"]
+mod mangle;
+
 use std::fs;
 use std::path::Path;
 
@@ -133,21 +136,11 @@ fn bad_ldu_files_name_the_line_and_the_cause() {
 
 #[test]
 fn mangled_files_never_panic() {
-    let rounds = std::env::var("HOTLOOP_FUZZ_ROUNDS").map_or(5000, |rounds| rounds.parse().unwrap());
     let pieces =
         ["0", "9", "-", " ", "\n", "(", ")", "{", "}", ";", "%", "/", "\"", "D", "é", "4294967296", "1e308"];
-    let mut random = fastrand::Rng::with_seed(1);
-    let mut mangle = |text: &str| {
-        let mut bytes = text.as_bytes().to_vec();
-        for _ in 0..random.usize(1..4) {
-            let start = random.usize(..bytes.len());
-            let end = bytes.len().min(start + random.usize(..3));
-            bytes.splice(start..end, pieces[random.usize(..pieces.len())].bytes());
-        }
-        bytes
-    };
+    let mut mangle = mangle::mangler(&pieces);
     let array = "%%MatrixMarket matrix array real skew-symmetric\n3 3\n1\n2\n3\n";
-    for _ in 0..rounds {
+    for _ in 0..mangle::rounds() {
         let errors = [
             read_market(mangle(SYMMETRIC)).err(),
             read_market(mangle(array)).err(),

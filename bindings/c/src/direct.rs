@@ -1,8 +1,6 @@
 //! The multifrontal solver: analyse once, then factor and solve many times.
 
 use std::ffi::{CString, c_char};
-use std::num::NonZero;
-use std::thread;
 
 use hotloop::Backend;
 use hotloop::direct::{Kind, Options, Solver};
@@ -11,9 +9,6 @@ use hotloop::matrix::Dense;
 use crate::boundary::{chosen, create, destroy, guarded, hotloop_status, input, output, required};
 use crate::matrix::hotloop_csr;
 use crate::placement::hotloop_placement;
-
-/// The operations of one factorisation, for each core, from which the GPU repays its start.
-const GPU_OPERATIONS: f64 = 4e9;
 
 pub type hotloop_kind = u32;
 /// The cheapest kind that suits the values.
@@ -73,8 +68,7 @@ pub unsafe extern "C" fn hotloop_direct_analyse(
         // SAFETY: the header's contract.
         let a = unsafe { required(matrix, "matrix")?.copy() }?;
         let mut solver = Solver::analyse(&Backend::Cpu, a, options)?;
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let (backend, device) = placement.open(solver.operations() >= GPU_OPERATIONS * cores as f64)?;
+        let (backend, device) = placement.open(solver.repays_gpu())?;
         solver.move_to(&backend);
         Ok(hotloop_direct { solver, device })
     })

@@ -119,12 +119,6 @@ pub fn fma(a: f64, b: f64, c: f64) -> f64 {
     a.mul_add(b, c)
 }
 
-/// [`fma`] in single precision.
-#[inline]
-pub fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
-    a.mul_add(b, c)
-}
-
 #[inline]
 pub fn sqrt(x: f64) -> f64 {
     x.sqrt()
@@ -188,9 +182,8 @@ macro_rules! atomics {
     )*};
 }
 atomics! {
-    atomic_add = u32, u32::wrapping_add;
-    atomic_min = u32, u32::min;
-    atomic_max = u32, u32::max;
+atomic_add = u32, u32::wrapping_add;
+atomic_min = u32, u32::min;
 }
 
 /// # Safety

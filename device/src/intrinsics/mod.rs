@@ -56,13 +56,6 @@ pub mod warp {
         target::shuffle(value, lane_id() ^ mask)
     }
 
-    /// The value of the lane `delta` above, or this lane's own if there is none.
-    #[inline(always)]
-    pub fn warp_shuffle_down<T: Plain>(value: T, delta: usize) -> T {
-        let lane = lane_id();
-        target::shuffle(value, if lane + delta < WARP_SIZE { lane + delta } else { lane })
-    }
-
     /// The value of the lane `delta` below, or this lane's own if there is none.
     #[inline(always)]
     pub fn warp_shuffle_up<T: Plain>(value: T, delta: usize) -> T {
@@ -78,5 +71,5 @@ pub mod pipeline {
 
 /// Correctly rounded arithmetic that `core` lacks. It gives the same bits on the host.
 pub mod math {
-    pub use super::target::{fma, fma_f32, sqrt};
+    pub use super::target::{fma, sqrt};
 }

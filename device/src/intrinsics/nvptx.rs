@@ -53,8 +53,6 @@ unsafe extern "unadjusted" {
     ) -> Four;
     #[link_name = "llvm.fma.f64"]
     safe fn fused_f64(a: f64, b: f64, c: f64) -> f64;
-    #[link_name = "llvm.fma.f32"]
-    safe fn fused_f32(a: f32, b: f32, c: f32) -> f32;
     #[link_name = "llvm.sqrt.f64"]
     safe fn root(x: f64) -> f64;
 }
@@ -154,11 +152,6 @@ pub fn mma_16x8x8(a: [f64; 4], b: [f64; 2], c: [f64; 4]) -> [f64; 4] {
 #[inline(always)]
 pub fn fma(a: f64, b: f64, c: f64) -> f64 {
     fused_f64(a, b, c)
-}
-
-#[inline(always)]
-pub fn fma_f32(a: f32, b: f32, c: f32) -> f32 {
-    fused_f32(a, b, c)
 }
 
 #[inline(always)]
@@ -280,9 +273,8 @@ macro_rules! atomics {
     )*};
 }
 atomics! {
-    atomic_add = "add.u32", u32, reg32;
-    atomic_min = "min.u32", u32, reg32;
-    atomic_max = "max.u32", u32, reg32;
+atomic_add = "add.u32", u32, reg32;
+atomic_min = "min.u32", u32, reg32;
 }
 
 /// # Safety

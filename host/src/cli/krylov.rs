@@ -16,7 +16,9 @@ use super::Session;
 use super::session::while_showing;
 
 /// The entries from which one solve repays starting the GPU.
-const GPU_ENTRIES: usize = 5_000_000;
+fn gpu_entries() -> usize {
+    400_000 * rayon::current_num_threads()
+}
 
 const NO_RHS: &str = "no right-hand side was given, so b = A times ones";
 
@@ -86,7 +88,7 @@ impl Arguments {
         let problem = while_showing("reading", || self.read(session, &mut report))?;
         let (Problem { a, b, x0 }, controls) = (&problem, self.controls());
         let preconditioner = self.preconditioner();
-        let backend = session.backend(a.nnz() >= GPU_ENTRIES)?;
+        let backend = session.backend(a.nnz() >= gpu_entries())?;
         let mut solver =
             report.seconds.time(Phase::Setup, || Solver::new(&backend, a, method, preconditioner))?;
 
@@ -185,7 +187,7 @@ impl Arguments {
     fn read(&self, session: &Session, report: &mut Report) -> Result<Problem> {
         let system = report.seconds.time(Phase::Read, || load_system(&self.matrix))?;
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
-        session.expect(a.nnz() >= GPU_ENTRIES);
+        session.expect(a.nnz() >= gpu_entries());
         if self.rhs.is_none() && system.rhs.is_none() {
             report.note(NO_RHS);
         }

@@ -9,8 +9,8 @@ use super::Session;
 use super::factored::Files;
 use super::session::while_showing;
 
-/// The order from which the GPU repays its start.
-const GPU_ORDER: usize = 4000;
+/// The cube of the order, for each CPU thread, from which the GPU repays its start.
+const GPU_CUBE: f64 = 6.5e9;
 /// 80 GB of values.
 const LARGEST_ORDER: usize = 100_000;
 
@@ -34,7 +34,8 @@ impl Arguments {
             );
             return Err(Error::in_file(&self.files.matrix, cause));
         }
-        session.expect(order >= GPU_ORDER);
+        let is_large = (order as f64).powi(3) >= GPU_CUBE * rayon::current_num_threads() as f64;
+        session.expect(is_large);
         let matrix = report.seconds.time(Phase::Read, || system.matrix.into_dense())?;
         let b = self.files.right_hand_sides(&matrix, order, system.rhs, &mut report)?;
         report.fact("rows", order);
@@ -44,7 +45,7 @@ impl Arguments {
             let mut solver = report.seconds.time(Phase::Factor, factor)?;
             Ok((report.seconds.time(Phase::Solve, || solver.solve(&b))?, solver.condition()))
         };
-        let backend = session.backend(order >= GPU_ORDER)?;
+        let backend = session.backend(is_large)?;
         let (solution, condition) =
             session.measure(&backend, &mut report, |report| solve(&backend, report))?;
         let on_cpu =

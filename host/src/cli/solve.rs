@@ -12,8 +12,6 @@ use super::session::while_showing;
 
 /// The entries from which the driver is started behind the analysis, in case it is wanted.
 const LIKELY_GPU_ENTRIES: usize = 1_000_000;
-/// The operations, for each CPU thread, from which the GPU repays its start.
-const GPU_OPERATIONS: f64 = 4e9;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum KindChoice {
@@ -66,8 +64,7 @@ impl Arguments {
         // The analysis tells how large the job is, so it comes before the choice of backend.
         let mut first = Report::default();
         let mut solver = first.seconds.time(Phase::Analyse, || analyse(matrix))?;
-        let backend =
-            session.backend(solver.operations() >= GPU_OPERATIONS * rayon::current_num_threads() as f64)?;
+        let backend = session.backend(solver.repays_gpu())?;
         let mut first = Some(first);
         let solution = session.measure(&backend, &mut report, |report| {
             if let Some(first) = first.take() {

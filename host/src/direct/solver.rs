@@ -60,10 +60,12 @@ impl Solver {
         })
     }
 
-    /// The operations that a factorisation will take, if no pivot is delayed.
-    pub fn operations(&self) -> f64 {
+    /// Whether one factorisation is large enough to repay starting a GPU.
+    pub fn repays_gpu(&self) -> bool {
+        const OPERATIONS_A_THREAD: f64 = 1e9;
         let of = |front: &Front| operations(self.problem.kind, front.own.len(), front.passed());
-        Front::all_of(&self.problem.tree).iter().map(of).sum()
+        Front::all_of(&self.problem.tree).iter().map(of).sum::<f64>()
+            >= OPERATIONS_A_THREAD * rayon::current_num_threads() as f64
     }
 
     /// Keeps the analysis, drops any factors, and does all further work on `backend`.

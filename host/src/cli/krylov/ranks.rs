@@ -13,7 +13,7 @@ use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
 use serde_json::{Value, json};
 
-use super::{Arguments, GPU_ENTRIES, NO_RHS, Problem, judge};
+use super::{Arguments, NO_RHS, Problem, gpu_entries, judge};
 use crate::cli::Session;
 use crate::cli::launch::list_ranks;
 
@@ -126,7 +126,7 @@ impl Arguments {
             Some(Problem { a, b, x0 }) => (Some(a), b, x0),
             None => (None, Vec::new(), Vec::new()),
         };
-        let backend = session.backend(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0] >= GPU_ENTRIES)?;
+        let backend = session.backend(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0] >= gpu_entries())?;
         let shares = self.balancing.first_shares(ranks, &backend)?;
         report.seconds.time(Phase::Setup, || {
             let (system, numbering) = System::scatter(ranks, a, method, &shares)?;
@@ -142,7 +142,7 @@ impl Arguments {
         ranks: &Ranks,
         report: &mut Report,
     ) -> Result<Part> {
-        let backend = session.backend(generator.nnz() >= GPU_ENTRIES)?;
+        let backend = session.backend(generator.nnz() >= gpu_entries())?;
         let shares = self.balancing.first_shares(ranks, &backend)?;
         if self.rhs.is_none() {
             report.note(NO_RHS);
