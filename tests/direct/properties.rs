@@ -186,6 +186,7 @@ fn refactoring_follows_the_values(backend: &Backend) {
         assert_solves(&mut solver);
     }
     assert!(matches!(solver.refactor(&vec![0.0; definite.nnz()]), Err(Error::Singular(_))));
+    assert!(matches!(solver.factor(), Err(Error::Singular(_))), "stale values must not be factored");
     assert!(solver.solve(&times_ones(&definite)).is_err(), "stale factors must not be used");
     assert!(matches!(solver.refactor(&[1.0]), Err(Error::Input(_))));
     solver.refactor(definite.values()).unwrap();

@@ -35,6 +35,8 @@ pub struct Solver {
     matrix: Csr,
     survey: Survey,
     problem: Problem,
+    /// Whether `problem` has yet to take the matrix's values, which can fail.
+    is_stale: bool,
     /// Holds the problem's current values. Absent until first needed, and after a change of kind.
     engine: Option<Box<dyn Engine>>,
     factored: Option<Factored>,
@@ -54,6 +56,7 @@ impl Solver {
             matrix,
             survey,
             problem,
+            is_stale: false,
             engine: None,
             factored: None,
             substitutions: 0,
@@ -76,6 +79,9 @@ impl Solver {
     /// Plans and takes the backend's memory, and sends it the matrix. Says what is needed if it does not
     /// fit. [`Solver::factor`] does this if it has not been done.
     pub fn prepare(&mut self) -> Result<()> {
+        if self.is_stale {
+            self.follow_values()?;
+        }
         if self.engine.is_none() {
             let (problem, matrix) = (&self.problem, self.problem.matrix(&self.matrix));
             let mut engine: Box<dyn Engine> = match &self.backend {
@@ -113,7 +119,13 @@ impl Solver {
         }
         accuracy::check_finite(values, "the matrix")?;
         self.matrix.values_mut().copy_from_slice(values);
-        (self.survey, self.factored) = (Survey::of(&self.matrix), None);
+        (self.is_stale, self.factored) = (true, None);
+        self.prepare()?;
+        self.factor()
+    }
+
+    fn follow_values(&mut self) -> Result<()> {
+        self.survey = Survey::of(&self.matrix);
         let engine = self.engine.take();
         let kind = choose_kind(&self.survey, self.options.kind)?;
         // A kind that has been needed once is kept: it serves the cheaper kinds' matrices too.
@@ -130,7 +142,8 @@ impl Solver {
             drop(engine);
             self.problem.renew(&self.matrix, &self.survey, kind)?;
         }
-        self.factor()
+        self.is_stale = false;
+        Ok(())
     }
 
     /// Solves for each column of `b`, and refines. Fails unless every backward error is within

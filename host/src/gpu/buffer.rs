@@ -171,17 +171,17 @@ impl Gpu {
     }
 
     /// Queues a copy that fills `to` from `from[start..]`. Leave those elements alone until it is done.
-    pub fn queue_write<T: Plain>(&self, to: Out<T>, from: &Pinned<T>, start: usize) -> Result<()> {
+    pub(crate) fn queue_write<T: Plain>(&self, to: Out<T>, from: &Pinned<T>, start: usize) -> Result<()> {
         self.transfer("upload", to.address(), from[start..][..to.len()].as_ptr(), to.len())
     }
 
     /// Queues a copy of `from` to `to[start..]`. Leave those elements alone until it is done.
-    pub fn queue_read<T: Plain>(&self, to: &mut Pinned<T>, start: usize, from: In<T>) -> Result<()> {
+    pub(crate) fn queue_read<T: Plain>(&self, to: &mut Pinned<T>, start: usize, from: In<T>) -> Result<()> {
         self.transfer("download", to[start..][..from.len()].as_mut_ptr(), from.address(), from.len())
     }
 
     /// Queues a copy within the card, between ranges that do not overlap.
-    pub fn copy<T: Plain>(&self, to: Out<T>, from: In<T>) -> Result<()> {
+    pub(crate) fn copy<T: Plain>(&self, to: Out<T>, from: In<T>) -> Result<()> {
         assert_eq!(to.len(), from.len());
         // SAFETY: both views are this long, and their memory is freed only once the card is idle.
         unsafe { self.driver.copy(to.address().cast(), from.address().cast(), to.len() * size_of::<T>()) }

@@ -12,18 +12,18 @@ use crate::report::Cost;
 impl Gpu {
     /// Queues `blocks` blocks of a kernel. The workload's backend checks the lengths and indices that
     /// the argument struct documents, and its tests run in the emulator, which checks every access.
-    pub fn launch<K: Kernel>(&self, blocks: usize, arguments: K) -> Result<()> {
+    pub(crate) fn launch<K: Kernel>(&self, blocks: usize, arguments: K) -> Result<()> {
         self.queue(Entry::of::<K>(), blocks, false, (&raw const arguments).cast())
     }
 
     /// Queues a kernel with a thread for each of `items`, rounded up to whole blocks.
-    pub fn launch_for<K: Kernel>(&self, items: usize, arguments: K) -> Result<()> {
+    pub(crate) fn launch_for<K: Kernel>(&self, items: usize, arguments: K) -> Result<()> {
         self.launch(items.div_ceil(K::THREADS), arguments)
     }
 
     /// Queues a kernel whose blocks all run at once, so that they can wait for each other. There may
     /// be no more than [`Gpu::resident_blocks`].
-    pub fn launch_cooperative<K: Kernel>(&self, blocks: usize, arguments: K) -> Result<()> {
+    pub(crate) fn launch_cooperative<K: Kernel>(&self, blocks: usize, arguments: K) -> Result<()> {
         self.queue(Entry::of::<K>(), blocks, true, (&raw const arguments).cast())
     }
 
@@ -43,7 +43,7 @@ impl Gpu {
     }
 
     /// Records what `queue` puts on this stream, without running it. `queue` must not wait for the stream.
-    pub fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
+    pub(crate) fn capture(&self, queue: impl FnOnce() -> Result<()>) -> Result<Graph> {
         self.driver.begin_capture()?;
         let queued = queue();
         let graph = self.driver.end_capture().map(|handle| Graph { driver: self.driver.clone(), handle });
@@ -51,13 +51,13 @@ impl Gpu {
     }
 
     /// Queues a recorded sequence, at the cost of about one launch.
-    pub fn replay(&self, graph: &Graph) -> Result<()> {
+    pub(crate) fn replay(&self, graph: &Graph) -> Result<()> {
         self.driver.replay(graph.handle)
     }
 }
 
 /// A recorded sequence of launches. It holds addresses, so its owner must also own the buffers.
-pub struct Graph {
+pub(crate) struct Graph {
     driver: Arc<dyn Driver>,
     handle: Handle,
 }

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::Arch;
-pub use launch::Graph;
+pub(crate) use launch::Graph;
 
 pub use timer::Event;
 
