@@ -84,7 +84,8 @@ impl Arguments {
                 steps.push(json!({ "command": line, "report": report }));
             } else {
                 super::print(&format!("$ {line}\n{report}\n"))?;
-                steps.push(json!({ "command": line, "verified": report.failure.is_none() }));
+                steps
+                    .push(json!({ "command": step.split(' ').next(), "verified": report.failure.is_none() }));
             }
         }
         summary.fact("steps", steps);
