@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde::Serialize;
 
-use super::{measuring, seconds};
+use super::seconds;
 use crate::dense::gpu::GpuStorage;
 use crate::dense::{Extent, Lu, Storage};
 use crate::matrix::{Dense, Generator};
@@ -70,7 +70,7 @@ pub(super) fn fronts(backend: &Backend) -> Result<Vec<FrontTime>> {
 fn factorisation(backend: &Backend, matrix: &Dense, extent: Extent, name: String) -> Result<KernelTime> {
     let sample = || -> Result<f64> {
         let start = Instant::now();
-        let (_lu, kernels) = measuring(backend, || Lu::factor(backend, matrix, extent))?;
+        let (_lu, kernels) = backend.measuring(|| Lu::factor(backend, matrix, extent))?;
         Ok(kernels
             .iter()
             .find(|time| time.name == "lu")

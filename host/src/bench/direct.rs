@@ -15,7 +15,7 @@ pub(super) fn factorisation(backend: &Backend, kind: Kind) -> Result<(Vec<Level>
     let options = Options { kind: Some(kind), ..Options::default() };
     let mut solver = Solver::analyse(backend, problem(backend).sparse()?, options)?;
     solver.factor()?;
-    let (levels, kernels) = super::measuring(backend, || Ok(solver.factor()?.levels.clone()))?;
+    let (levels, kernels) = backend.measuring(|| Ok(solver.factor()?.levels.clone()))?;
     Ok((levels, kernels))
 }
 

@@ -2,7 +2,6 @@
 
 use serde::Serialize;
 
-use super::measuring;
 use crate::iterative::{Controls, Method, Preconditioner};
 use crate::matrix::{Dense, Generator};
 use crate::report::{Phase, Phases};
@@ -44,7 +43,7 @@ pub(super) fn measure(backend: &Backend, is_wanted: &dyn Fn(&str) -> bool) -> Re
         job(backend, scales[0], &mut Phases::default())?;
         for &scale in scales {
             let mut seconds = Phases::default();
-            let ((problem, size), kernels) = measuring(backend, || job(backend, scale, &mut seconds))?;
+            let ((problem, size), kernels) = backend.measuring(|| job(backend, scale, &mut seconds))?;
             let transfers =
                 kernels.iter().filter(|kernel| ["upload", "download"].contains(&kernel.name.as_str()));
             let transfer_seconds = transfers.fold(0.0, |sum, kernel| sum + kernel.seconds);

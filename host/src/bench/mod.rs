@@ -47,10 +47,3 @@ pub fn seconds(backend: &Backend, burst: usize, mut work: impl FnMut() -> Result
     sample()?;
     Ok(median((0..SAMPLES).map(|_| sample()).collect::<Result<Vec<_>>>()?) / burst as f64)
 }
-
-/// The result of `work`, and on a GPU the kernels and transfers that it measured.
-fn measuring<T>(backend: &Backend, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<KernelTime>)> {
-    let Backend::Gpu(gpu) = backend else { return Ok((work()?, Vec::new())) };
-    gpu.start_measuring();
-    Ok((work()?, gpu.finish_measuring()?))
-}

@@ -61,7 +61,7 @@ pub fn products(backend: &Backend) -> Result<Vec<KernelTime>> {
 }
 
 /// Three solves of `A x = ones` to 1e-8 after a first, each with its values given anew, and what a GPU
-/// measured in the last.
+/// measured in that first.
 fn solves(
     backend: &Backend,
     a: &Csr,
@@ -75,10 +75,7 @@ fn solves(
         let outcome = solver.solve(&b, &mut x, &Controls::default())?;
         outcome.failure().map_or(Ok(outcome), |cause| Err(Error::Numerical(cause)))
     };
-    let gpu = if let Backend::Gpu(gpu) = backend { Some(gpu) } else { None };
-    gpu.inspect(|gpu| gpu.start_measuring());
-    solve()?;
-    let kernels = gpu.map(|gpu| gpu.finish_measuring()).transpose()?.unwrap_or_default();
+    let (_, kernels) = backend.measuring(&mut solve)?;
     Ok(([solve()?, solve()?, solve()?], kernels))
 }
 

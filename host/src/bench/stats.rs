@@ -8,7 +8,7 @@ use hotloop_device::stats::UpdateMoments;
 use hotloop_device::stats::fields::Dialect;
 use rayon::prelude::*;
 
-use super::{measuring, seconds};
+use super::seconds;
 use crate::formats::table::Layout;
 use crate::report::{Cost, KernelTime};
 use crate::stats::{Accumulator, Engine, Plan};
@@ -88,6 +88,6 @@ fn parse(backend: &Backend) -> Result<Vec<KernelTime>> {
     let cost = Cost { bytes: (slots * sample.text.len()) as f64, flops: 0.0 };
     let whole =
         KernelTime { name: "text to values".into(), seconds: seconds(&Backend::Cpu, 1, &mut stage)?, cost };
-    let parts = measuring(backend, stage)?.1.into_iter().filter(|time| time.name == "parse");
+    let parts = backend.measuring(stage)?.1.into_iter().filter(|time| time.name == "parse");
     Ok([whole].into_iter().chain(parts).collect())
 }

@@ -29,15 +29,12 @@ impl Files {
         own: Option<Vec<f64>>,
         report: &mut Report,
     ) -> Result<Dense> {
-        Ok(Dense::from_column(match (self.rhs.as_deref(), own) {
-            (Some(path), _) if path == Path::new("ones") => vec![1.0; order],
-            (Some(path), _) => return read_block(path, order),
-            (None, Some(own)) => own,
-            (None, None) => {
-                report.note("no right-hand side was given, so b = A times ones");
-                matrix.multiply(&vec![1.0; order])
-            }
-        }))
+        let mut count = 1;
+        let read = |path: &Path, rows| {
+            read_block(path, rows).inspect(|block| count = block.cols()).map(Dense::into_values)
+        };
+        let values = super::rhs::choose(self.rhs.as_deref(), own, matrix, (order, order), report, read)?;
+        Dense::new(order, count, values)
     }
 
     /// Reports the solution, compares it with the CPU's if that was asked for, and writes it unless they differ.

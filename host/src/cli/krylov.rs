@@ -2,13 +2,13 @@
 
 mod ranks;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use hotloop::check::relative_difference;
 use hotloop::formats::{load_system, read_vector, write_block};
 use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Solver, Stop};
-use hotloop::matrix::{Csr, Dense, LinearMap, backward_error, norm_2, residual};
+use hotloop::matrix::{Csr, Dense, backward_error, norm_2, residual};
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Result};
 
@@ -19,8 +19,6 @@ use super::session::while_showing;
 fn gpu_entries() -> usize {
     400_000 * rayon::current_num_threads()
 }
-
-const NO_RHS: &str = "no right-hand side was given, so b = A times ones";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum PreconditionerName {
@@ -188,17 +186,16 @@ impl Arguments {
         let system = report.seconds.time(Phase::Read, || load_system(&self.matrix))?;
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
         session.expect(a.nnz() >= gpu_entries());
-        if self.rhs.is_none() && system.rhs.is_none() {
-            report.note(NO_RHS);
-        }
-        let mut read = |path, length| report.seconds.time(Phase::Read, || read_vector(path, length));
-        let b = match self.rhs.as_deref() {
-            Some(path) if path == Path::new("ones") => vec![1.0; a.rows()],
-            Some(path) => read(path, a.rows())?,
-            None => system.rhs.unwrap_or_else(|| a.multiply(&vec![1.0; a.cols()])),
-        };
+        let b = super::rhs::choose(
+            self.rhs.as_deref(),
+            system.rhs,
+            &a,
+            (a.rows(), a.cols()),
+            report,
+            read_vector,
+        )?;
         let x0 = match self.x0.as_deref() {
-            Some(path) => read(path, a.cols())?,
+            Some(path) => report.seconds.time(Phase::Read, || read_vector(path, a.cols()))?,
             None => system.x0.unwrap_or_else(|| vec![0.0; a.cols()]),
         };
         Ok(Problem { a, b, x0 })

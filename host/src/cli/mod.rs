@@ -11,6 +11,7 @@ mod krylov;
 mod launch;
 mod lu;
 mod merge;
+mod rhs;
 mod session;
 mod solve;
 mod spmv;

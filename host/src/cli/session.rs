@@ -111,13 +111,8 @@ impl Session {
     ) -> Result<T> {
         let mut run = || -> Result<(T, Report)> {
             let mut report = Report::default();
-            if let Backend::Gpu(gpu) = backend {
-                gpu.start_measuring();
-            }
-            let result = work(&mut report)?;
-            if let Backend::Gpu(gpu) = backend {
-                report.kernels.extend(gpu.finish_measuring()?);
-            }
+            let (result, kernels) = backend.measuring(|| work(&mut report))?;
+            report.kernels.extend(kernels);
             Ok((result, report))
         };
         let mut runs = Vec::new();

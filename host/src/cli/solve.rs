@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 use hotloop::direct::{Kind, Options, Solver, Summary, load_kernels};
 use hotloop::formats::load_system;
-use hotloop::report::{Phase, Report};
+use hotloop::report::{Phase, Phases, Report};
 use hotloop::{Backend, Error, Result};
 
 use super::Session;
@@ -62,13 +62,13 @@ impl Arguments {
         let options = Options { kind, gpu_memory: self.gpu_memory.map(|bytes| bytes as usize) };
         let analyse = |matrix| while_showing("analysing", || Solver::analyse(&Backend::Cpu, matrix, options));
         // The analysis tells how large the job is, so it comes before the choice of backend.
-        let mut first = Report::default();
-        let mut solver = first.seconds.time(Phase::Analyse, || analyse(matrix))?;
+        let mut first = Phases::default();
+        let mut solver = first.time(Phase::Analyse, || analyse(matrix))?;
         let backend = session.backend(solver.repays_gpu())?;
         let mut first = Some(first);
         let solution = session.measure(&backend, &mut report, |report| {
             if let Some(first) = first.take() {
-                report.seconds = first.seconds;
+                report.seconds = first;
             } else {
                 let matrix = solver.matrix().clone();
                 solver.move_to(&backend);

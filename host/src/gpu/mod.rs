@@ -19,6 +19,7 @@ pub use timer::Event;
 
 use self::driver::Driver;
 use crate::Result;
+use crate::report::KernelTime;
 
 /// Where a workload runs.
 #[derive(Clone)]
@@ -34,6 +35,13 @@ impl Backend {
             Self::Cpu => "cpu",
             Self::Gpu(_) => "gpu",
         }
+    }
+
+    /// The result of `work`, and on a GPU the kernels and transfers that it measured.
+    pub fn measuring<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<KernelTime>)> {
+        let Self::Gpu(gpu) = self else { return Ok((work()?, Vec::new())) };
+        gpu.start_measuring();
+        Ok((work()?, gpu.finish_measuring()?))
     }
 
     /// The card's name, or the number of CPU threads.

@@ -96,7 +96,7 @@ impl Gpu {
     }
 
     /// Starts to keep the times of kernels and transfers, and forgets those kept so far.
-    pub fn start_measuring(&self) {
+    pub(super) fn start_measuring(&self) {
         *self.log.record() = Some(Record::default());
     }
 
@@ -118,7 +118,7 @@ impl Gpu {
     }
 
     /// Stops measuring, and gives the totals by name, in order of first appearance.
-    pub fn finish_measuring(&self) -> Result<Vec<KernelTime>> {
+    pub(super) fn finish_measuring(&self) -> Result<Vec<KernelTime>> {
         let mut record = self.log.record().take().unwrap_or_default();
         record.fold(record.open.len())?;
         Ok(record.totals)

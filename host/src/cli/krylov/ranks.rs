@@ -13,9 +13,10 @@ use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
 use serde_json::{Value, json};
 
-use super::{Arguments, NO_RHS, Problem, gpu_entries, judge};
+use super::{Arguments, Problem, gpu_entries, judge};
 use crate::cli::Session;
 use crate::cli::launch::list_ranks;
+use crate::cli::rhs::NO_RHS;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Balance {
