@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use clap::builder::PossibleValuesParser;
 use hotloop::bench::{Ceilings, Page, Study, WORKLOADS};
-use hotloop::formats::file::Staged;
+use hotloop::formats::output::Staged;
 use hotloop::report::Report;
 use hotloop::{Backend, Result};
 

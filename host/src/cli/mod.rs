@@ -145,7 +145,7 @@ fn tidy_up_if_interrupted() {
     let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
     std::thread::spawn(move || {
         for signal in &mut signals {
-            hotloop::formats::file::abandon_outputs(|| {
+            hotloop::formats::output::abandon_outputs(|| {
                 warn(&"interrupted; no file is left half written");
                 let _ = signal_hook::low_level::emulate_default_handler(signal);
             });

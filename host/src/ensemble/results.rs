@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::run::identity;
 use super::{Ensemble, Record, page};
-use crate::formats::file::Staged;
+use crate::formats::output::Staged;
 use crate::formats::table::{self, Compression, Layout, as_text};
 use crate::stats::{Statistic, Summary};
 use crate::{Error, Result};
@@ -88,8 +88,7 @@ fn write_manifest(path: &Path, record: &Record) -> Result<Staged> {
 impl Output {
     /// Fails now if the results could not be written later.
     pub fn probe(&self) -> Result<()> {
-        let paths = [self.folder.join(MANIFEST)].into_iter().chain(self.html.clone());
-        paths.map(|path| Staged::write(&path, |_| Ok(()))).try_for_each(|staged| staged.map(drop))
+        [&self.folder.join(MANIFEST)].into_iter().chain(&self.html).try_for_each(|path| Staged::probe(path))
     }
 
     /// Writes every statistic, the manifest and the page, or none of them, and returns how many files that is.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
 use super::run::Stamp;
-use crate::formats::file::Staged;
+use crate::formats::output::Staged;
 use crate::formats::table::Layout;
 use crate::stats::{Moments, Plan, Tally};
 use crate::{Error, Result};

@@ -6,8 +6,8 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 
-use super::file::{self, Staged};
-use super::{calculix, harwell, ldu, market};
+use super::output::Staged;
+use super::{calculix, file, harwell, ldu, market};
 use crate::Result;
 use crate::matrix::{Dense, Generator, Matrix, System};
 

@@ -7,6 +7,7 @@ pub mod file;
 pub mod harwell;
 pub mod ldu;
 pub mod market;
+pub mod output;
 pub mod table;
 pub mod text;
 

@@ -12,7 +12,7 @@ use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Strategy};
 use super::Layout;
 use super::numbers::is_number;
 use crate::Result;
-use crate::formats::file::Staged;
+use crate::formats::output::Staged;
 
 const BLOCK_CELLS: usize = 1 << 14;
 /// Blocks held in memory at once.
