@@ -1,6 +1,6 @@
 //! What can go wrong, sorted by whose move it is next.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Every failure of the library and the command.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The matrix has no inverse in double precision.
+    /// The matrix has no inverse, to the digits that it has.
     #[error("the matrix is singular: {0}")]
-    Singular(String),
+    Singular(Singularity),
     /// The method does not suit the problem, did not converge, or failed its check.
     #[error("{0}")]
     Numerical(String),
@@ -31,6 +31,46 @@ pub enum Error {
     /// The machine lacks something, such as a GPU or memory.
     #[error("{0}")]
     Machine(String),
+}
+
+/// What is known of a singular matrix.
+#[derive(Clone, Debug)]
+pub struct Singularity {
+    pub order: usize,
+    /// The most that the rank can be.
+    pub rank: usize,
+    /// For each null vector that was found, an unknown that it moves, counted from 0 and ascending.
+    pub free_unknowns: Vec<usize>,
+    /// The significant digits that the values were found to have, if fewer than a double's.
+    pub digits: Option<u32>,
+}
+
+impl Singularity {
+    /// The cause, with `name` for each free unknown.
+    pub fn describe(&self, name: impl Fn(usize) -> String) -> String {
+        const SHOWN: usize = 12;
+        let Self { order, rank, free_unknowns, digits } = self;
+        let digits =
+            digits.map(|digits| format!("to the {digits} digits that its values have, ")).unwrap_or_default();
+        let mut names =
+            Vec::from_iter(free_unknowns.iter().take(SHOWN).map(|&unknown| name(unknown))).join(", ");
+        if free_unknowns.len() > SHOWN {
+            names += &format!(" and {} more", free_unknowns.len() - SHOWN);
+        }
+        let subject = if free_unknowns.len() == 1 {
+            format!("unknown {names} is")
+        } else {
+            format!("unknowns {names} are")
+        };
+        format!("{digits}its rank is at most {rank} of {order}, and {subject} free to move")
+    }
+}
+
+/// Counts the unknowns from 1, as matrix files do.
+impl Display for Singularity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str(&self.describe(|unknown| (unknown + 1).to_string()))
+    }
 }
 
 impl Error {

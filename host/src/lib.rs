@@ -12,9 +12,12 @@ pub mod formats;
 pub mod gpu;
 pub mod iterative;
 pub mod matrix;
+pub mod memory;
 mod pages;
+pub mod process;
+mod products;
 pub mod report;
 pub mod stats;
 
-pub use error::{Error, Result};
+pub use error::{Error, Result, Singularity};
 pub use gpu::{Backend, Gpu};

@@ -62,7 +62,7 @@ fn generators_multigrid_and_shares_are_reported() {
     assert_eq!((status, &report["balance"]), (0, &Value::from("fixed")), "{messages:?}");
     assert_eq!((&report["ranks"][1]["rows"], &report["ranks"][1]["halo"]), (&3456.into(), &1152.into()));
     assert!((report["periods"][0]["shares"][0].as_f64().unwrap() - 0.5).abs() < 0.01);
-    assert!(report["difference_from_cpu"].as_f64().unwrap() < 1e-6);
+    assert!(report["difference_from_reference"].as_f64().unwrap() < 1e-6);
 }
 
 #[test]
@@ -104,6 +104,17 @@ fn an_error_on_any_rank_ends_all_with_its_message() {
 }
 
 #[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn processes_can_each_have_a_job_of_their_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let lines = [(1, "pcg poisson:2 --mpi off -o 8.mtx"), (1, "pcg poisson:3 --mpi off -o 27.mtx")];
+    assert_eq!(mpirun(folder.path(), &lines).0, 0);
+    assert!(
+        [8, 27].iter().all(|&rows| read_vector(&folder.path().join(format!("{rows}.mtx")), rows).is_ok())
+    );
+}
+
+#[test]
 fn ranks_and_shares_that_cannot_be_used_are_refused() {
     let pcg = || {
         let mut command = Command::new(HOTLOOP);
@@ -112,6 +123,14 @@ fn ranks_and_shares_that_cannot_be_used_are_refused() {
     };
     let (status, _, messages) = digest(pcg().args(["--shares", "1,2"]).output().unwrap());
     assert!(status == 2 && messages[0].contains("mpirun -n 2"));
+    // MPICH's launcher, which is not that of any build that these tests make.
+    let under_hydra = [("PMI_SIZE", "2"), ("PMI_RANK", "0"), ("MPI_LOCALNRANKS", "2")];
+    let (status, _, messages) = digest(pcg().envs(under_hydra).output().unwrap());
+    assert!(status == 2 && messages[0].contains("would do the whole job"), "{messages:?}");
+    assert!(pcg().envs(under_hydra).args(["--mpi", "off"]).output().unwrap().status.success());
+    for interface in [("PMI_SIZE", "4"), ("PMIX_RANK", "1")] {
+        assert!(pcg().envs([("SLURM_PROCID", "1"), interface]).output().unwrap().status.success());
+    }
     if !cfg!(feature = "mpi") {
         let (status, _, messages) = digest(pcg().env("OMPI_COMM_WORLD_SIZE", "2").output().unwrap());
         assert!(status == 2 && messages[0].contains("--features mpi"));

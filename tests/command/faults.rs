@@ -23,12 +23,23 @@ fn assert_fails(folder: &Path, line: &str, status: i32, cause: &str) {
 fn a_failing_driver_is_named_and_only_auto_goes_on_without_it() {
     let folder = tempfile::tempdir().unwrap();
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/driver.c");
-    assert!(shell(folder.path(), &format!("cc -shared -fPIC '{source}' -o libcuda.so")).status.success());
+    assert!(shell(folder.path(), &format!("cc -shared -fPIC '{source}' -o libcuda.so.1")).status.success());
+    // The toolkit's stub comes first by name, and must be passed over.
+    assert!(
+        shell(folder.path(), &format!("cc -shared -fPIC -DSTUB '{source}' -o libcuda.so")).status.success()
+    );
     for (fault, device, cause) in [
         ("old driver", 0, "update it to 11.4"),
         ("no device", 0, "finds no device"),
         ("old card", 0, "compute capability 6.0"),
         ("memory taken", 0, "create a context: out of memory"),
+        ("stub", 0, "the toolkit's stub"),
+        ("context 46", 0, "busy or unavailable (error 46)"),
+        ("compiler 221", 0, "JIT compiler is not found (error 221)"),
+        ("compiler 222", 0, "unsupported (error 222)"),
+        ("start 802", 0, "Fabric Manager"),
+        ("start 803", 0, "kernel module mismatch (error 803)"),
+        ("start 9999", 0, "(error 9999)"),
         ("memory taken", 3, "there is no GPU 3"),
     ] {
         let hotloop = format!("FAULT='{fault}' LD_LIBRARY_PATH=. hotloop --device {device}");
@@ -47,6 +58,35 @@ fn a_failing_driver_is_named_and_only_auto_goes_on_without_it() {
             "{fault}: {report}"
         );
     }
+}
+
+#[test]
+fn auto_takes_the_cpu_for_a_large_job_and_says_why() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/command/driver.c");
+    assert!(shell(folder.path(), &format!("cc -shared -fPIC '{source}' -o libcuda.so.1")).status.success());
+    for (fault, job) in [
+        ("compiler 222", "pcg poisson:40"),
+        ("compiler 221", "lu dense:1900"),
+        ("start 803", "solve solid:17"),
+    ] {
+        let output = shell(
+            folder.path(),
+            &format!("FAULT='{fault}' LD_LIBRARY_PATH=. RAYON_NUM_THREADS=1 hotloop {job}"),
+        );
+        let message = text(&output.stderr);
+        let says_why = message.contains(&fault[fault.len() - 3..]) && message.contains("running on the CPU");
+        assert!(output.status.success() && says_why, "{job}: {message}");
+    }
+    assert!(shell(folder.path(), "FAULT=stub LD_LIBRARY_PATH=. hotloop demo").status.success());
+}
+
+/// A driver function that the shim does not define would be looked up by cudarc, which prefers the stub.
+#[test]
+fn no_driver_call_goes_through_another_loader() {
+    let command = fs::read(env!("CARGO_BIN_EXE_hotloop")).unwrap();
+    let has = |text: &str| memchr::memmem::find(&command, text.as_bytes()).is_some();
+    assert!(has("libcuda.so.1") && !has("Unable to dynamically load"));
 }
 
 #[test]

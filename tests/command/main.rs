@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod faults;
+mod files;
 mod manual;
 
 use std::path::Path;

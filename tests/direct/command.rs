@@ -36,7 +36,11 @@ fn several_right_hand_sides_are_solved_and_written() {
                 && report["seconds"]["factor"].is_f64(),
             "{report}"
         );
+        assert_eq!((&report["rank"], &report["componentwise_error"]), (&2.into(), &0.0.into()));
+        assert!(report["forward_error"].as_f64().unwrap() < 1e-14);
+        assert_eq!(report["difference_from_reference"], 0.0);
         if command == "solve" {
+            assert_eq!(report["nnz"], 3);
             assert_eq!(report["inertia"], json!({ "positive": 1, "negative": 1, "zero": 0 }));
         }
         assert_eq!(
@@ -51,13 +55,18 @@ fn failures_name_their_cause_and_leave_the_earlier_result() {
     let folder = tempfile::tempdir().unwrap();
     write_array(folder.path(), "singular.mtx", "3 3,1,4,7,2,5,8,3,6,9");
     write_array(folder.path(), "wide.mtx", "1 2,1,2");
+    write_array(folder.path(), "outside.mtx", "3 1,1,0,0");
     fs::write(folder.path().join("x.mtx"), "earlier").unwrap();
     for (line, status, cause) in [
         ("lu singular.mtx", 1, "singular"),
         ("solve singular.mtx", 1, "singular"),
         ("solve singular.mtx --kind ldlt", 1, "--kind lu"),
         ("lu wide.mtx", 2, "wide.mtx"),
-        ("solve wide.mtx", 2, "square"),
+        ("solve wide.mtx", 2, "wide.mtx: the matrix is 1 x 2"),
+        ("pcg wide.mtx", 2, "wide.mtx: the matrix is 1 x 2"),
+        ("bicgstab wide.mtx", 2, "wide.mtx: the matrix is 1 x 2"),
+        ("solve singular.mtx --null-space n.mtx", 1, "--allow-singular"),
+        ("solve singular.mtx --allow-singular --rhs outside.mtx", 1, "inconsistent"),
         ("solve poisson:2 --rhs singular.mtx", 2, "singular.mtx"),
         ("solve poisson:2 --gpu-memory plenty", 2, "--gpu-memory"),
         ("lu poisson:50", 2, "hotloop solve"),
@@ -67,4 +76,32 @@ fn failures_name_their_cause_and_leave_the_earlier_result() {
         assert!(output.status.code() == Some(status) && message.contains(cause), "{line}: {message}");
     }
     assert_eq!(fs::read_to_string(folder.path().join("x.mtx")).unwrap(), "earlier");
+}
+
+#[test]
+fn a_free_structure_names_its_nodes_and_can_be_solved() {
+    let folder = tempfile::tempdir().unwrap();
+    // A grounded spring, and a pair of nodes that float.
+    let stiffness = "1 1  2.0000000000000e+00\n2 2  3.3333333333333e-01\n2 3 -3.3333333333333e-01\n3 3  3.3333333333334e-01\n";
+    fs::write(folder.path().join("k.sti"), stiffness).unwrap();
+    fs::write(folder.path().join("k.dof"), "7.1\n12.3\n13.3\n").unwrap();
+    write_array(folder.path(), "balanced.mtx", "3 1,2,1,-1");
+    for command in ["solve", "lu"] {
+        let output = hotloop(folder.path(), &format!("{command} k.sti --rhs balanced.mtx"));
+        let message = String::from_utf8_lossy(&output.stderr);
+        let names_a_node = ["2 (node 12, direction 3) is free", "3 (node 13, direction 3) is free"]
+            .map(|name| message.contains(name));
+        assert!(output.status.code() == Some(1) && names_a_node.contains(&true), "{message}");
+    }
+    let line = "solve k.sti --rhs balanced.mtx --allow-singular --null-space n.mtx -o x.mtx --check --json";
+    let report: Value = serde_json::from_slice(&hotloop(folder.path(), line).stdout).unwrap();
+    assert_eq!(
+        (&report["rank"], &report["inertia"]),
+        (&2.into(), &json!({ "positive": 2, "negative": 0, "zero": 1 }))
+    );
+    let [x, null] =
+        ["x.mtx", "n.mtx"].map(|name| read_block(&folder.path().join(name), 3).unwrap().into_values());
+    assert!(x[0] == 1.0 && (x[1] - x[2] - 3.0).abs() < 1e-12 && x[1] * x[2] == 0.0, "{x:?}");
+    assert!(null[0] == 0.0 && (null[1] - 1.0).abs() < 1e-13 && (null[2] - 1.0).abs() < 1e-13, "{null:?}");
+    assert!(hotloop(folder.path(), "solve k.sti --null-space n.mtx").status.success());
 }

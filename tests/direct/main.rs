@@ -1,8 +1,10 @@
 //! The dense and the sparse direct solvers, through the library and the command.
 
+mod cases;
 mod command;
 mod properties;
 mod real;
+mod verdicts;
 
 use hotloop::dense::{Extent, Lu};
 use hotloop::gpu::Arch;

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use hotloop::accuracy::componentwise_error;
 use hotloop::check::relative_difference;
-use hotloop::direct::{Kind, Options, Solver};
+use hotloop::direct::{Kind, OnSingular, Options, Solver};
 use hotloop::formats::{load_system, read_block};
 use hotloop::matrix::{Csr, Matrix, backward_error};
 use hotloop::{Backend, Error, dense};
@@ -29,11 +30,11 @@ const SOLVABLE: &[(&str, Kind, Option<usize>)] = &[
     ("west0479.mtx", Kind::Lu, None),
 ];
 
-fn data(name: &str) -> PathBuf {
+pub fn data(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("HOTLOOP_DATA").expect("HOTLOOP_DATA is set")).join(format!("{name}.gz"))
 }
 
-fn load(name: &str) -> Csr {
+pub fn load(name: &str) -> Csr {
     load_system(&data(name)).unwrap().matrix.into_sparse().unwrap()
 }
 
@@ -48,15 +49,27 @@ fn everything(backend: &Backend, largest_order: usize) {
         let summary = solver.factor().unwrap();
         assert_eq!(summary.kind, kind, "{name}");
         assert!(negative.is_none() || summary.inertia.map(|inertia| inertia.negative) == negative, "{name}");
-        let x = solver.solve(&b).unwrap().x;
-        assert!(backward_error(solver.matrix(), x.values(), b.values()) <= 1e-14, "{name}");
+        let solution = solver.solve(&b).unwrap();
+        let x = solution.x.values();
+        assert!(backward_error(solver.matrix(), x, b.values()) <= 1e-14, "{name}");
+        assert!(componentwise_error(solver.matrix(), x, b.values()) <= 1e-14, "{name}");
+        assert!(relative_difference(x, &vec![1.0; x.len()]) <= 10.0 * solution.forward_error, "{name}");
     }
-    for name in ["zenios", "dwt_878", "Ragusa16"] {
-        let solver = Solver::analyse(backend, load(&format!("matrices/{name}.mtx")), Options::default());
-        assert!(
-            matches!(solver.and_then(|mut solver| solver.factor().map(drop)), Err(Error::Singular(_))),
-            "{name}"
-        );
+    for (name, rank, negative) in
+        [("zenios", 265, Some(171)), ("dwt_878", 850, Some(374)), ("Ragusa16", 18, None)]
+    {
+        let mut solver =
+            Solver::analyse(backend, load(&format!("matrices/{name}.mtx")), Options::default()).unwrap();
+        assert!(matches!(solver.factor(), Err(Error::Singular(_))), "{name}");
+        if solver.matrix().rows() <= largest_order {
+            solver.on_singular(OnSingular::Allow);
+            let summary = solver.factor().unwrap();
+            assert_eq!(
+                (summary.rank, summary.inertia.map(|inertia| inertia.negative)),
+                (rank, negative),
+                "{name}"
+            );
+        }
     }
     for (name, is_singular) in
         [("west0479", false), ("nnc1374", false), ("bcsstk14", false), ("dwt_878", true)]

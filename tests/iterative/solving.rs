@@ -34,6 +34,8 @@ on_every_backend!(
     unsuitable_matrices_are_named,
     bicgstab_recovers_from_a_breakdown,
     any_scale_takes_the_same_iterations,
+    no_row_hides_the_others,
+    two_solvers_on_one_backend_work_side_by_side,
     neumann_systems_converge,
     reruns_give_the_same_bits,
     a_stale_hierarchy_is_set_up_again,
@@ -138,7 +140,7 @@ fn bicgstab_recovers_from_a_breakdown(backend: &Backend) {
 }
 
 fn any_scale_takes_the_same_iterations(backend: &Backend) {
-    for choice in [(Pcg, Jacobi), (Pcg, Amg), (BiCgStab, Amg)] {
+    for choice in [(Pcg, Jacobi), (Pcg, Amg), (BiCgStab, Jacobi), (BiCgStab, Amg)] {
         let iterations = |sign: f64, exponent: i32, exponent_of_b: i32| {
             let mut a = Generator::TwoPhase(5).sparse().unwrap();
             a.values_mut().iter_mut().for_each(|value| *value *= sign * 2f64.powi(exponent));
@@ -147,8 +149,62 @@ fn any_scale_takes_the_same_iterations(backend: &Backend) {
             assert_eq!(outcome.stop, Stop::Converged);
             outcome.iterations
         };
-        assert_eq!([iterations(-1.0, 800, 700), iterations(1.0, -800, -700)], [iterations(1.0, 0, 0); 2]);
+        let scaled = [(-1.0, 800, 700), (1.0, -800, -700), (1.0, -980, -980), (1.0, -980, 0), (1.0, 980, 0)];
+        assert_eq!(scaled.map(|(sign, of_a, of_b)| iterations(sign, of_a, of_b)), [iterations(1.0, 0, 0); 5]);
     }
+}
+
+/// Whole numbers and powers of two, so the solution is known to the last bit.
+fn no_row_hides_the_others(backend: &Backend) {
+    for seed in 0..if backend.device() == "emulator" { 3 } else { 30 } {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (grid, n) = (Generator::Poisson(5).sparse().unwrap(), 125);
+        let mut powers = |most: i32| Vec::from_iter((0..n).map(|_| 2f64.powi(random.i32(-most..=most))));
+        let (ones, scales) = (powers(0), powers(50));
+        let (rows, columns) = [(&ones, &ones), (&scales, &scales), (&scales, &ones)][seed as usize % 3];
+        let penalty = |i: usize| if i % 41 == seed as usize { 2f64.powi(40 + 2 * seed as i32) } else { 0.0 };
+        let entry = |i: usize, (j, value): (usize, f64)| {
+            (j as u32, rows[i] * (value + if i == j { penalty(i) } else { 0.0 }) * columns[j])
+        };
+        let a = Csr::from_rows(n, n, |i, row| row.extend(grid.entries(i).map(|e| entry(i, e)))).unwrap();
+        let exact = Vec::from_iter(columns.iter().map(|scale| f64::from(random.u8(16..32)) / scale));
+        for method in [Pcg, BiCgStab].into_iter().filter(|&method| method == BiCgStab || rows == columns) {
+            let (mut solver, mut x) = (Solver::new(backend, &a, method, Jacobi).unwrap(), vec![0.0; n]);
+            let outcome = solver.solve(&a.multiply(&exact), &mut x, &Controls::default()).unwrap();
+            let error = x.iter().zip(&exact).map(|(x, exact)| (x / exact - 1.0).abs()).fold(0.0, f64::max);
+            assert!(
+                outcome.stop == Stop::Converged && error < 1e-5,
+                "seed {seed}, {method:?}: {error:e}, {outcome:?}"
+            );
+            assert!(outcome.scaled_residual.unwrap() < 1e-8);
+        }
+    }
+}
+
+/// Each thread records its iterations as a graph while the other works, and while pinned memory is freed.
+fn two_solvers_on_one_backend_work_side_by_side(backend: &Backend) {
+    let is_real = backend.name() == "gpu" && backend.device() != "emulator";
+    let a = Generator::TwoPhase(6).sparse().unwrap();
+    let run = || {
+        let mut x = vec![0.0; a.rows()];
+        let mut solver = Solver::new(backend, &a, Pcg, Amg).unwrap();
+        assert_eq!(
+            solver.solve(&waves(a.rows()), &mut x, &Controls::default()).unwrap().stop,
+            Stop::Converged
+        );
+        x
+    };
+    let alone = run();
+    std::thread::scope(|scope| {
+        let threads =
+            [(); 2].map(|()| scope.spawn(|| (0..if is_real { 200 } else { 3 }).all(|_| run() == alone)));
+        while let (Backend::Gpu(gpu), true) =
+            (backend, is_real && !threads.iter().all(|thread| thread.is_finished()))
+        {
+            drop(gpu.pinned::<u8>(32 << 20).unwrap());
+        }
+        assert!(threads.into_iter().all(|thread| thread.join().unwrap()));
+    });
 }
 
 fn neumann_systems_converge(backend: &Backend) {

@@ -18,7 +18,7 @@ typedef enum hotloop_status {
   HOTLOOP_BAD_INPUT = 2,
   // No GPU, too little memory, or a fault of the driver.
   HOTLOOP_MACHINE = 3,
-  // The matrix has no inverse in double precision.
+  // The matrix has no inverse, to the digits that it has.
   HOTLOOP_SINGULAR = 4,
   // An iterative solve stopped above its tolerance. Its last iterate and its outcome are written.
   HOTLOOP_NOT_CONVERGED = 5,
@@ -61,6 +61,8 @@ typedef struct hotloop_direct_options {
   size_t gpu_memory;
 } hotloop_direct_options;
 
+typedef uint32_t hotloop_on_singular;
+
 // What a factorisation found.
 typedef struct hotloop_factors {
   // The kind that was used.
@@ -69,10 +71,19 @@ typedef struct hotloop_factors {
   size_t entries;
   // An estimate for the scaled matrix.
   double condition;
-  // The numbers of positive and of negative eigenvalues; both 0 for LU.
+  // The numbers of positive and of negative eigenvalues; both 0 for LU. The other eigenvalues are zero.
   size_t positive;
   size_t negative;
 } hotloop_factors;
+
+// The errors of a solve, each the largest among its right-hand sides.
+typedef struct hotloop_errors {
+  // `|b - A x| / (|A| |x| + |b|)` in the infinity norm, and the same row by row.
+  double backward;
+  double componentwise;
+  // An estimate of the error in `x`, over its largest element.
+  double forward;
+} hotloop_errors;
 
 typedef uint32_t hotloop_norm;
 
@@ -163,6 +174,15 @@ typedef uint32_t hotloop_statistic;
 
 #define HOTLOOP_KIND_LU 3
 
+// A factorisation ends with `HOTLOOP_SINGULAR`, whose message names the free unknowns, counted from 1.
+#define HOTLOOP_SINGULAR_REFUSE 0
+
+// Null pivots are set aside. A solve holds their unknowns at zero, or is `HOTLOOP_NUMERICAL` if there is no solution.
+#define HOTLOOP_SINGULAR_ALLOW 1
+
+// Every pivot that is not zero is kept, as for a Newton step. A solution may have no correct digit.
+#define HOTLOOP_SINGULAR_PROCEED 2
+
 // Conjugate gradients, for symmetric matrices that are positive or negative definite.
 #define HOTLOOP_METHOD_PCG 0
 
@@ -175,7 +195,7 @@ typedef uint32_t hotloop_statistic;
 
 #define HOTLOOP_PRECONDITIONER_JACOBI 2
 
-// `|b - A x| / |b|` in the Euclidean norm.
+// `|b - A x| / |b|` in the Euclidean norm. It must also be met with each row divided by its diagonal.
 #define HOTLOOP_NORM_L2 0
 
 // `sum |b - A x|` over OpenFOAM's `normFactor`.
@@ -184,7 +204,7 @@ typedef uint32_t hotloop_statistic;
 // `sum |b - A x|` over the caller's `norm_factor`.
 #define HOTLOOP_NORM_SUM 2
 
-// The GPU, if there is one and the problem is large enough to gain.
+// The GPU, if there is one that works and the problem is large enough to gain.
 #define HOTLOOP_BACKEND_AUTO 0
 
 // The GPU, or `HOTLOOP_MACHINE`.
@@ -247,10 +267,15 @@ const char *hotloop_last_error(void);
 // The library's version, such as "1.2.3".
 const char *hotloop_version(void);
 
-// Copies and orders `matrix`. Its values guide the pivots, so they should be typical ones.
+// Copies and orders `matrix`. Its values guide the pivots, so they should be typical ones; stored zeros belong to the
+// pattern. Values that are not known yet may be NULL.
 enum hotloop_status hotloop_direct_analyse(const struct hotloop_csr *matrix,
                                            const struct hotloop_direct_options *options,
                                            struct hotloop_direct **solver);
+
+// Says what the next factorisations do with a singular matrix, and drops any factors. By default it is refused.
+enum hotloop_status hotloop_direct_on_singular(struct hotloop_direct *solver,
+                                               hotloop_on_singular choice);
 
 // Factors the matrix: with new `values`, one for each entry, or with those it holds if that is NULL.
 //
@@ -267,6 +292,19 @@ enum hotloop_status hotloop_direct_solve(struct hotloop_direct *solver,
                                          const double *b,
                                          double *x,
                                          double *backward_error);
+
+// Writes the errors of the latest solve, which must have succeeded.
+enum hotloop_status hotloop_direct_errors(const struct hotloop_direct *solver, struct hotloop_errors *errors);
+
+// Writes the rank of the factored matrix and, unless that is NULL, its `rows - rank` free unknowns, ascending.
+enum hotloop_status hotloop_direct_rank(const struct hotloop_direct *solver,
+                                        size_t *rank,
+                                        uint32_t *free_unknowns);
+
+// Writes a basis of the null space, one vector after another: for each free unknown, the one that moves it by 1 and
+// no other of them. The factors must have been made under `HOTLOOP_SINGULAR_ALLOW`.
+enum hotloop_status hotloop_direct_null_space(struct hotloop_direct *solver,
+                                              double *basis);
 
 // Where the solver runs. Valid as long as the solver.
 const char *hotloop_direct_device(const struct hotloop_direct *solver);

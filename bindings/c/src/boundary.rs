@@ -5,7 +5,8 @@ use std::ffi::{CString, c_char, c_int};
 use std::panic::{self, AssertUnwindSafe};
 use std::{ptr, slice};
 
-use hotloop::{Error, Result};
+use hotloop::process::with_threads;
+use hotloop::{Error, Result, memory};
 
 /// How a call ended. For all but `HOTLOOP_OK`, `hotloop_last_error` gives the cause.
 #[repr(C)]
@@ -17,7 +18,7 @@ pub enum hotloop_status {
     HOTLOOP_BAD_INPUT = 2,
     /// No GPU, too little memory, or a fault of the driver.
     HOTLOOP_MACHINE = 3,
-    /// The matrix has no inverse in double precision.
+    /// The matrix has no inverse, to the digits that it has.
     HOTLOOP_SINGULAR = 4,
     /// An iterative solve stopped above its tolerance. Its last iterate and its outcome are written.
     HOTLOOP_NOT_CONVERGED = 5,
@@ -82,10 +83,24 @@ pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_sta
     status
 }
 
+/// In a forked child, a call runs on a thread of the child's own pool.
+struct Lent<T>(T);
+
+// SAFETY: the caller's thread waits meanwhile, and neither its pointers nor the handles are tied to a thread.
+unsafe impl<T> Send for Lent<T> {}
+
+impl<T> Lent<T> {
+    fn into_inner(self) -> T {
+        self.0
+    }
+}
+
 /// Not inlined, so that no arithmetic is moved out to where traps are on.
 #[inline(never)]
 fn catching(body: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
+    let body = Lent(body);
+    let run = move || with_threads(move || Ok(body.into_inner()()))?;
+    panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(Failure(HOTLOOP_INTERNAL, format!("a bug in hotloop: {}", message.unwrap_or("no message"))))
     })
@@ -128,13 +143,18 @@ pub(crate) unsafe fn input<'a, T>(start: *const T, length: usize, name: &str) ->
 
 /// # Safety
 /// Unless it is null, `start` must point at `length` elements that nothing else uses during `'a`.
-pub(crate) unsafe fn output<'a>(start: *mut f64, length: usize, name: &str) -> Result<&'a mut [f64]> {
+pub(crate) unsafe fn output<'a, T>(start: *mut T, length: usize, name: &str) -> Result<&'a mut [T]> {
     if length == 0 {
         return Ok(&mut []);
     }
     check_array(start, length, name)?;
     // SAFETY: checked above, and otherwise the caller's duty.
     Ok(unsafe { slice::from_raw_parts_mut(start, length) })
+}
+
+/// A copy of the caller's array, if there is memory for it.
+pub(crate) fn copied<T: Copy>(array: &[T]) -> Result<Vec<T>> {
+    memory::ensure(size_of_val(array), "a copy of the caller's array").map(|()| array.to_vec())
 }
 
 /// Writes a new handle, or NULL if `make` fails.

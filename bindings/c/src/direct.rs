@@ -2,11 +2,12 @@
 
 use std::ffi::{CString, c_char};
 
-use hotloop::Backend;
-use hotloop::direct::{Kind, Options, Solver};
+use hotloop::direct::{Kind, OnSingular, Options, Solver};
+use hotloop::gpu::Workload;
 use hotloop::matrix::Dense;
+use hotloop::{Backend, Error};
 
-use crate::boundary::{chosen, create, destroy, guarded, hotloop_status, input, output, required};
+use crate::boundary::{chosen, copied, create, destroy, guarded, hotloop_status, input, output, required};
 use crate::matrix::hotloop_csr;
 use crate::placement::hotloop_placement;
 
@@ -16,6 +17,14 @@ pub const HOTLOOP_KIND_AUTO: hotloop_kind = 0;
 pub const HOTLOOP_KIND_CHOLESKY: hotloop_kind = 1;
 pub const HOTLOOP_KIND_LDLT: hotloop_kind = 2;
 pub const HOTLOOP_KIND_LU: hotloop_kind = 3;
+
+pub type hotloop_on_singular = u32;
+/// A factorisation ends with `HOTLOOP_SINGULAR`, whose message names the free unknowns, counted from 1.
+pub const HOTLOOP_SINGULAR_REFUSE: hotloop_on_singular = 0;
+/// Null pivots are set aside. A solve holds their unknowns at zero, or is `HOTLOOP_NUMERICAL` if there is no solution.
+pub const HOTLOOP_SINGULAR_ALLOW: hotloop_on_singular = 1;
+/// Every pivot that is not zero is kept, as for a Newton step. A solution may have no correct digit.
+pub const HOTLOOP_SINGULAR_PROCEED: hotloop_on_singular = 2;
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -35,18 +44,31 @@ pub struct hotloop_factors {
     pub entries: usize,
     /// An estimate for the scaled matrix.
     pub condition: f64,
-    /// The numbers of positive and of negative eigenvalues; both 0 for LU.
+    /// The numbers of positive and of negative eigenvalues; both 0 for LU. The other eigenvalues are zero.
     pub positive: usize,
     pub negative: usize,
+}
+
+/// The errors of a solve, each the largest among its right-hand sides.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hotloop_errors {
+    /// `|b - A x| / (|A| |x| + |b|)` in the infinity norm, and the same row by row.
+    pub backward: f64,
+    pub componentwise: f64,
+    /// An estimate of the error in `x`, over its largest element.
+    pub forward: f64,
 }
 
 /// A sparse matrix with its analysis and its factors.
 pub struct hotloop_direct {
     solver: Solver,
     device: CString,
+    errors: Option<hotloop_errors>,
 }
 
-/// Copies and orders `matrix`. Its values guide the pivots, so they should be typical ones.
+/// Copies and orders `matrix`. Its values guide the pivots, so they should be typical ones; stored zeros belong to the
+/// pattern. Values that are not known yet may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hotloop_direct_analyse(
     matrix: Option<&hotloop_csr>,
@@ -66,11 +88,28 @@ pub unsafe extern "C" fn hotloop_direct_analyse(
             gpu_memory: (gpu_memory > 0).then_some(gpu_memory),
         };
         // SAFETY: the header's contract.
-        let a = unsafe { required(matrix, "matrix")?.copy() }?;
+        let a = unsafe { required(matrix, "matrix")?.copy(true) }?;
         let mut solver = Solver::analyse(&Backend::Cpu, a, options)?;
-        let (backend, device) = placement.open(solver.repays_gpu())?;
+        let (backend, device) = placement.open(Workload::Direct, solver.repays_gpu())?;
         solver.move_to(&backend);
-        Ok(hotloop_direct { solver, device })
+        Ok(hotloop_direct { solver, device, errors: None })
+    })
+}
+
+/// Says what the next factorisations do with a singular matrix, and drops any factors. By default it is refused.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_direct_on_singular(
+    solver: Option<&mut hotloop_direct>,
+    choice: hotloop_on_singular,
+) -> hotloop_status {
+    guarded(|| {
+        let choices = [
+            (HOTLOOP_SINGULAR_REFUSE, OnSingular::Refuse),
+            (HOTLOOP_SINGULAR_ALLOW, OnSingular::Allow),
+            (HOTLOOP_SINGULAR_PROCEED, OnSingular::Proceed),
+        ];
+        required(solver, "solver")?.solver.on_singular(chosen(choice, "a singular matrix", &choices)?);
+        Ok(())
     })
 }
 
@@ -123,16 +162,70 @@ pub unsafe extern "C" fn hotloop_direct_solve(
     backward_error: Option<&mut f64>,
 ) -> hotloop_status {
     guarded(|| {
-        let solver = &mut required(solver, "solver")?.solver;
+        let hotloop_direct { solver, errors, .. } = required(solver, "solver")?;
+        *errors = None;
         let rows = solver.matrix().rows();
         let length = rows.saturating_mul(count);
         // SAFETY: the header's contract. `b` is copied before `x` is borrowed.
-        let (b, x) = unsafe { (input(b, length, "b")?.to_vec(), output(x, length, "x")?) };
+        let (b, x) = unsafe { (copied(input(b, length, "b")?)?, output(x, length, "x")?) };
         let solution = solver.solve(&Dense::new(rows, count, b)?)?;
         x.copy_from_slice(solution.x.values());
+        *errors = Some(hotloop_errors {
+            backward: solution.backward_error,
+            componentwise: solution.componentwise_error,
+            forward: solution.forward_error,
+        });
         if let Some(backward_error) = backward_error {
             *backward_error = solution.backward_error;
         }
+        Ok(())
+    })
+}
+
+/// Writes the errors of the latest solve, which must have succeeded.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_direct_errors(
+    solver: Option<&hotloop_direct>,
+    errors: Option<&mut hotloop_errors>,
+) -> hotloop_status {
+    guarded(|| {
+        let latest = required(solver, "solver")?.errors;
+        *required(errors, "errors")? =
+            latest.ok_or_else(|| Error::Input("there is no solution: solve first".into()))?;
+        Ok(())
+    })
+}
+
+/// Writes the rank of the factored matrix and, unless that is NULL, its `rows - rank` free unknowns, ascending.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_direct_rank(
+    solver: Option<&hotloop_direct>,
+    rank: Option<&mut usize>,
+    free_unknowns: *mut u32,
+) -> hotloop_status {
+    guarded(|| {
+        let summary = required(solver, "solver")?.solver.summary()?;
+        *required(rank, "rank")? = summary.rank;
+        if !free_unknowns.is_null() {
+            // SAFETY: the header's contract.
+            let to = unsafe { output(free_unknowns, summary.free_unknowns.len(), "free_unknowns") }?;
+            to.iter_mut().zip(&summary.free_unknowns).for_each(|(to, &unknown)| *to = unknown as u32);
+        }
+        Ok(())
+    })
+}
+
+/// Writes a basis of the null space, one vector after another: for each free unknown, the one that moves it by 1 and
+/// no other of them. The factors must have been made under `HOTLOOP_SINGULAR_ALLOW`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_direct_null_space(
+    solver: Option<&mut hotloop_direct>,
+    basis: *mut f64,
+) -> hotloop_status {
+    guarded(|| {
+        let found = required(solver, "solver")?.solver.null_space()?;
+        // SAFETY: the header's contract.
+        unsafe { output(basis, found.values().len(), "basis") }?.copy_from_slice(found.values());
         Ok(())
     })
 }

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, c_char};
 
+use hotloop::gpu::Workload;
 use hotloop::iterative::{Controls, Method, Norm, Preconditioner, Solver, Stop};
 use hotloop::report::Phase;
 use hotloop::{Backend, Error, Result};
@@ -26,7 +27,7 @@ pub const HOTLOOP_PRECONDITIONER_AMG: hotloop_preconditioner = 1;
 pub const HOTLOOP_PRECONDITIONER_JACOBI: hotloop_preconditioner = 2;
 
 pub type hotloop_norm = u32;
-/// `|b - A x| / |b|` in the Euclidean norm.
+/// `|b - A x| / |b|` in the Euclidean norm. It must also be met with each row divided by its diagonal.
 pub const HOTLOOP_NORM_L2: hotloop_norm = 0;
 /// `sum |b - A x|` over OpenFOAM's `normFactor`.
 pub const HOTLOOP_NORM_OPENFOAM: hotloop_norm = 1;
@@ -99,7 +100,7 @@ fn build(
         (HOTLOOP_PRECONDITIONER_JACOBI, Jacobi),
     ];
     let preconditioner = chosen(options.preconditioner, "the preconditioner", &choices)?;
-    let (backend, device) = options.placement.open(rows >= GPU_ROWS)?;
+    let (backend, device) = options.placement.open(Workload::Iterative, rows >= GPU_ROWS)?;
     Ok(hotloop_iterative { solver: make(&backend, method, preconditioner)?, storage, device })
 }
 
@@ -126,7 +127,7 @@ pub unsafe extern "C" fn hotloop_iterative_create_csr(
 ) -> hotloop_status {
     create(solver, || {
         // SAFETY: the header's contract.
-        let a = unsafe { required(matrix, "matrix")?.copy() }?;
+        let a = unsafe { required(matrix, "matrix")?.copy(false) }?;
         let storage = Storage::Csr { entries: a.nnz() };
         build(options, a.rows(), storage, |backend, method, preconditioner| {
             Solver::new(backend, &a, method, preconditioner)
@@ -244,7 +245,11 @@ pub unsafe extern "C" fn hotloop_iterative_solve(
         };
         Err(Failure(
             status,
-            format!("{cause}: the residual is {:.3e} after {} iterations", end.residual, end.iterations),
+            format!(
+                "{cause}: the residual is {:.3e} after {} iterations",
+                end.worst_residual(),
+                end.iterations
+            ),
         ))
     })
 }

@@ -3,7 +3,9 @@
 use hotloop::Result;
 use hotloop::matrix::{Csr, LduPattern, LduValues};
 
-use crate::boundary::input;
+use hotloop::memory;
+
+use crate::boundary::{copied, input};
 
 /// A square matrix by rows, with both triangles. Columns ascend within a row, and none repeats.
 #[repr(C)]
@@ -16,16 +18,22 @@ pub struct hotloop_csr {
 }
 
 impl hotloop_csr {
+    /// With `may_be_blank`, null values are zeros.
+    ///
     /// # Safety
     /// The arrays have the stated lengths.
-    pub(crate) unsafe fn copy(&self) -> Result<Csr> {
+    pub(crate) unsafe fn copy(&self, may_be_blank: bool) -> Result<Csr> {
         // SAFETY: the caller's duty.
         unsafe {
             let offsets = input(self.offsets, self.rows.saturating_add(1), "offsets")?;
             let entries = offsets[self.rows] as usize;
-            let (columns, values) =
-                (input(self.columns, entries, "columns")?, input(self.values, entries, "values")?);
-            Csr::new(self.rows, offsets.to_vec(), columns.to_vec(), values.to_vec())
+            let columns = copied(input(self.columns, entries, "columns")?)?;
+            let values = if may_be_blank && self.values.is_null() {
+                memory::ensure(8 * entries, "the matrix").map(|()| vec![0.0; entries])
+            } else {
+                copied(input(self.values, entries, "values")?)
+            }?;
+            Csr::new(self.rows, copied(offsets)?, columns, values)
         }
     }
 }

@@ -2,12 +2,13 @@
 
 use std::ffi::CString;
 
+use hotloop::gpu::Workload;
 use hotloop::{Backend, Gpu, Result};
 
 use crate::boundary::{chosen, text};
 
 pub type hotloop_backend = u32;
-/// The GPU, if there is one and the problem is large enough to gain.
+/// The GPU, if there is one that works and the problem is large enough to gain.
 pub const HOTLOOP_BACKEND_AUTO: hotloop_backend = 0;
 /// The GPU, or `HOTLOOP_MACHINE`.
 pub const HOTLOOP_BACKEND_GPU: hotloop_backend = 1;
@@ -23,11 +24,11 @@ pub struct hotloop_placement {
 
 impl hotloop_placement {
     /// The backend for a problem that is, or is not, large enough for a GPU, and its description.
-    pub(crate) fn open(self, is_large: bool) -> Result<(Backend, CString)> {
+    pub(crate) fn open(self, workload: Workload, is_large: bool) -> Result<(Backend, CString)> {
         let choices =
             [(HOTLOOP_BACKEND_AUTO, is_large), (HOTLOOP_BACKEND_GPU, true), (HOTLOOP_BACKEND_CPU, false)];
         let wants_gpu = chosen(self.backend, "the backend", &choices)?;
-        let (backend, reason) = match wants_gpu.then(|| Gpu::open(self.device)) {
+        let (backend, reason) = match wants_gpu.then(|| Gpu::open(self.device)?.load(&[workload])) {
             None => (Backend::Cpu, String::new()),
             Some(Ok(gpu)) => (Backend::Gpu(gpu), String::new()),
             Some(Err(error)) if self.backend == HOTLOOP_BACKEND_GPU => return Err(error),

@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char};
 
 use hotloop::Error;
+use hotloop::gpu::Workload;
 use hotloop::stats::{Accumulator, Moments, Plan, Saltelli, Statistic};
 
 use crate::boundary::{chosen, create, destroy, guarded, hotloop_status, input, output, required};
@@ -95,7 +96,7 @@ pub unsafe extern "C" fn hotloop_stats_create(
         if ddof > 1 {
             return Err(Error::Input(format!("ddof is 0 or 1, not {ddof}")));
         }
-        let (backend, device) = placement.open(cells >= GPU_CELLS)?;
+        let (backend, device) = placement.open(Workload::Stats, cells >= GPU_CELLS)?;
         let accumulator = Accumulator::new(&backend, cells, plan.clone())?;
         Ok(hotloop_stats { accumulator, cells, plan, ddof, moments: None, device })
     })

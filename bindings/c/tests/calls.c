@@ -8,15 +8,7 @@
 #include <string.h>
 
 #include "hotloop.h"
-
-#define EXPECT(condition)                                                                         \
-  if (!(condition)) {                                                                             \
-    fprintf(stderr, "line %d: %s (last error: %s)\n", __LINE__, #condition, hotloop_last_error()); \
-    exit(1);                                                                                      \
-  }
-#define OK(call) EXPECT((call) == HOTLOOP_OK)
-#define FAILS(call, status, cause) EXPECT((call) == (status) && strstr(hotloop_last_error(), cause))
-#define NEAR(found, exact) EXPECT(fabs((found) - (exact)) < 1e-7)
+#include "expect.h"
 
 static hotloop_placement placement = {HOTLOOP_BACKEND_CPU, 0};
 static const uint32_t offsets[] = {0, 2, 4}, columns[] = {0, 1, 0, 1};
@@ -97,6 +89,36 @@ static void direct(void) {
   hotloop_direct_destroy(solver);
 }
 
+// Two nodes on a spring, whose pattern is known before its values.
+static void singular(void) {
+  hotloop_csr a = {2, offsets, columns, NULL};
+  hotloop_direct_options options = {placement, HOTLOOP_KIND_AUTO, 0};
+  hotloop_direct *solver;
+  hotloop_factors factors;
+  hotloop_errors errors;
+  double spring[] = {2, -2, -2, 2}, x[2];
+  size_t rank;
+  uint32_t free_unknown;
+  OK(hotloop_direct_analyse(&a, &options, &solver));
+  OK(hotloop_direct_factor(solver, (double[]){3, -2, -2, 2}, &factors));
+  EXPECT(factors.kind == HOTLOOP_KIND_CHOLESKY);
+  FAILS(hotloop_direct_factor(solver, spring, NULL), HOTLOOP_SINGULAR, "free to move");
+  FAILS(hotloop_direct_on_singular(solver, 9), HOTLOOP_BAD_INPUT, "singular");
+  OK(hotloop_direct_on_singular(solver, HOTLOOP_SINGULAR_ALLOW));
+  OK(hotloop_direct_factor(solver, NULL, &factors));
+  OK(hotloop_direct_rank(solver, &rank, &free_unknown));
+  EXPECT(rank == 1 && factors.positive == 1 && factors.negative == 0);
+  OK(hotloop_direct_solve(solver, 1, (double[]){4, -4}, x, NULL));
+  EXPECT(x[0] - x[1] == 2 && x[free_unknown] == 0);
+  OK(hotloop_direct_errors(solver, &errors));
+  EXPECT(errors.componentwise == 0 && errors.forward < 1e-14);
+  FAILS(hotloop_direct_solve(solver, 1, (double[]){4, -3}, x, NULL), HOTLOOP_NUMERICAL, "inconsistent");
+  FAILS(hotloop_direct_errors(solver, &errors), HOTLOOP_BAD_INPUT, "solve first");
+  OK(hotloop_direct_null_space(solver, x));
+  EXPECT(x[0] == 1 && x[1] == 1);
+  hotloop_direct_destroy(solver);
+}
+
 static void stats(void) {
   hotloop_stats_options options = {placement, .ddof = 1, .parameters = 1, .threshold_count = 1, .thresholds = (double[]){2}};
   hotloop_stats *ensemble;
@@ -134,6 +156,7 @@ int main(int count, char **arguments) {
   iterative_csr();
   iterative_ldu();
   direct();
+  singular();
   stats();
   EXPECT(fegetexcept() == traps && !fetestexcept(traps));
   puts("all calls behave");

@@ -1,8 +1,8 @@
 //! Substitution with either triangle of the factors, or its transpose.
 
-use crate::grid::{Letter, collect, post};
+use crate::grid::{Letter, collect, post, ticket};
 use crate::intrinsics::math::fma;
-use crate::intrinsics::thread::{block_idx_x, sync_threads};
+use crate::intrinsics::thread::sync_threads;
 use crate::intrinsics::warp::{WARP_SIZE, lane_id, warp_id, warp_shuffle_idx};
 use crate::{In, Out, SharedMemory};
 
@@ -11,7 +11,7 @@ const WARPS: usize = 8;
 /// Solves `T x = b` in place for each column of `vectors`, where `T` is the unit lower triangle of
 /// `matrix` or, with `upper`, its upper one; with `transposed`, the transpose of that.
 ///
-/// A block owns 32 rows of one column, and waits for the blocks before it through `mail`, which is as long
+/// A block owns 32 rows of one column, and waits for those with lower tickets through `mail`, which is as long
 /// as `vectors` and holds no letter with this `stamp`. Its warps take the tiles of `T` in turn, and their
 /// sums are added in order. 8 bytes and 2 operations for each entry of `T` and each column.
 #[repr(C)]
@@ -20,12 +20,13 @@ pub struct Substitute<'a> {
     pub matrix: In<'a, f64>,
     pub vectors: Out<'a, f64>,
     pub mail: Out<'a, Letter>,
+    pub tickets: Out<'a, u32>,
     pub order: u32,
     pub upper: u32,
     pub transposed: u32,
     pub stamp: u32,
 }
-kernel!(substitute(Substitute<'_>), threads = WARPS * WARP_SIZE, shared = 8 * WARPS * WARP_SIZE);
+kernel!(substitute(Substitute<'_>), threads = WARPS * WARP_SIZE, shared = 8 * WARPS * WARP_SIZE + 16);
 
 impl Substitute<'_> {
     pub fn blocks(self) -> usize {
@@ -33,10 +34,12 @@ impl Substitute<'_> {
     }
 
     fn run(self) {
-        let sums = SharedMemory::of_block().take::<f64>(WARPS * WARP_SIZE);
+        let mut memory = SharedMemory::of_block();
+        let sums = memory.take::<f64>(WARPS * WARP_SIZE);
+        let block = ticket(self.tickets, memory.take(1)) as usize;
         let (order, lane) = (self.order as usize, lane_id());
         let count = self.vectors.len() / order;
-        let (tile, column) = (block_idx_x() / count, block_idx_x() % count);
+        let (tile, column) = (block / count, block % count);
         let (vector, mail) = (self.vectors.skip(column * order), self.mail.skip(column * order));
 
         // Counted from the far end, an upper triangle is a lower one.

@@ -11,6 +11,18 @@ type Square = Tile<WINDOW, true>;
 /// The deepest update within a panel, in windows. Deeper ones would leave too few tiles to share out.
 const DEEPEST: u32 = 16;
 
+/// What a pivot of LDLt or LU must meet. Sizes are those of the scaled matrix, and NaN meets none.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The least pivot: a power of two.
+    pub negligible: f64,
+    /// The largest entry of its column of `L`.
+    pub multiplier: f64,
+    /// The largest entry of its row of `U`, or of `D L^T`. Infinite if that is not tested.
+    pub growth: f64,
+}
+
 /// The first column and the width of window `step`.
 #[inline(always)]
 fn window(front: Front, step: u32) -> (u32, u32) {
@@ -20,15 +32,15 @@ fn window(front: Front, step: u32) -> (u32, u32) {
 
 /// Below window `step`: `L = A21 V`, and `U^T = A12^T T^T` (for LDLt, `L D = A21 T^T`), in place.
 ///
-/// A block owns 64 rows. A column of `L` with an entry above `limit` in size fails the threshold test, and
-/// lowers the window's `passed` to its number. 128 operations an entry.
+/// A block owns 64 rows. A pivot that fails the `limits` lowers the window's `passed` to its
+/// number. 128 operations an entry.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Divide<'a> {
     pub batch: Batch<'a>,
     pub panels: Panels<'a>,
     pub outcomes: Out<'a, Outcome>,
-    pub limit: f64,
+    pub limits: Limits,
     pub step: u32,
 }
 kernel!(divide(Divide<'_>), threads = Square::THREADS, shared = Square::SHARED_BYTES, resident = 3);
@@ -55,15 +67,23 @@ impl<'a> Divide<'a> {
             depth: width,
         };
         let tile = Square::at((tile, 0));
-        if self.batch.kind != Kind::Cholesky {
-            let from = if self.batch.kind == Kind::Lu { upper } else { lower };
-            tile.assign(product(from, lower, upper), |_, _| ());
-        }
         let mut failed = u32::MAX;
-        tile.assign(product(lower, upper, lower), |column, value| {
-            if value.abs() > self.limit {
+        let mut test = |column: u32, is_within: bool| {
+            if !is_within {
                 failed = failed.min(column);
             }
+        };
+        let Limits { multiplier, growth, .. } = self.limits;
+        let is_cholesky = self.batch.kind == Kind::Cholesky;
+        if !is_cholesky {
+            let from = if self.batch.kind == Kind::Lu { upper } else { lower };
+            let is_free = growth == f64::INFINITY;
+            tile.assign(product(from, lower, upper), |column, value| {
+                test(column, is_free | (value.abs() <= growth))
+            });
+        }
+        tile.assign(product(lower, upper, lower), |column, value| {
+            test(column, is_cholesky | (value.abs() <= multiplier))
         });
         let failed = !warp_max(!failed);
         if failed != u32::MAX && lane_id() == 0 {

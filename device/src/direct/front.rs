@@ -105,7 +105,12 @@ impl Batch<'_> {
     /// This block's front, and its number among that front's blocks. Whole warps take part.
     #[inline(always)]
     pub fn task(self) -> (Front, u32) {
-        let block = block_idx_x() as u32;
+        self.task_of(block_idx_x() as u32)
+    }
+
+    /// As [`Batch::task`], for the block with this number.
+    #[inline(always)]
+    pub fn task_of(self, block: u32) -> (Front, u32) {
         let (mut first, mut count) = (0, self.starts.len() as u32);
         while count > 1 {
             let step = count.div_ceil(WARP_SIZE as u32);

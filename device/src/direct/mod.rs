@@ -18,7 +18,7 @@ mod substitute;
 mod window;
 
 pub use assemble::{AddEntries, Assemble};
-pub use eliminate::{Divide, Retract, Span, Update};
+pub use eliminate::{Divide, Limits, Retract, Span, Update};
 pub use front::{Batch, Front, Kind, NO_VARIABLE, Panels, Side};
 pub use substitute::{Backward, Forward, Vectors};
 pub use window::{FactorWindow, Outcome, Pivot};

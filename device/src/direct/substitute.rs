@@ -1,13 +1,14 @@
 //! Forward and backward substitution through a batch of fronts, for `R` right-hand sides at once.
 //!
-//! A window's block waits for the windows before it by mail, so a whole batch is one launch. Each of a
+//! A window's block waits for the windows before it by mail, so a whole batch is one launch; blocks
+//! take their tasks in the order of their tickets. Each of a
 //! block's eight warps takes eight columns of a 64 x 64 tile, and each lane two rows. 8 bytes and `2 R`
 //! operations for each entry of a panel.
 
 use core::array::from_fn;
 
 use super::{Batch, Front, Kind, NO_VARIABLE, Side, WINDOW};
-use crate::grid::{Letter, collect, post};
+use crate::grid::{Letter, collect, post, ticket};
 use crate::intrinsics::math::fma;
 use crate::intrinsics::pipeline::{commit_copies, wait_for_copies};
 use crate::intrinsics::thread::{sync_threads, thread_idx_x};
@@ -21,7 +22,7 @@ const FORWARD_STAMP: u32 = 1;
 const BACKWARD_STAMP: u32 = 2;
 
 const fn shared_bytes(count: usize) -> usize {
-    8 * (WINDOW * WINDOW + (WARPS + 1) * WINDOW * count)
+    8 * (WINDOW * WINDOW + (WARPS + 1) * WINDOW * count) + 16
 }
 
 /// What a solve works on. Each array has `R` neighbouring values for an index.
@@ -36,6 +37,7 @@ pub struct Vectors<'a> {
     pub passed: Out<'a, f64>,
     /// By pivot slot. Zeroed before each solve.
     pub mail: Out<'a, Letter>,
+    pub tickets: Out<'a, u32>,
     /// `Row` solves with the matrix, and `Column` with its transpose.
     pub side: Side,
 }
@@ -142,7 +144,7 @@ impl<const R: usize> Forward<'_, R> {
         let (aside, parts) = (memory.take::<f64>(WINDOW * WINDOW), memory.take::<f64>(WARPS * WINDOW * R));
         let remainder = memory.take::<f64>(WINDOW * R);
         let (Self { batch, vectors }, t) = (self, thread_idx_x());
-        let (front, i) = batch.task();
+        let (front, i) = batch.task_of(ticket(vectors.tickets, memory.take(1)));
         let (panel, own) = (vectors.panel(batch.kind, front, vectors.side), Tile::new(front, i, i));
         let mail = vectors.mail.skip(front.first_letter as usize * R);
         let has_pivots = i < windows(front);
@@ -244,7 +246,7 @@ impl<const R: usize> Backward<'_, R> {
         let mut memory = SharedMemory::of_block();
         let (aside, remainder) = (memory.take::<f64>(WINDOW * WINDOW), memory.take::<[f64; R]>(WINDOW));
         let (Self { batch, vectors }, side) = (self, self.vectors.side.other());
-        let (front, index) = batch.task();
+        let (front, index) = batch.task_of(ticket(vectors.tickets, memory.take(1)));
         let j = windows(front) - 1 - index;
         let (panel, own) = (vectors.panel(batch.kind, front, side), Tile::new(front, j, j));
         let (mail, values) =

@@ -49,8 +49,6 @@ pub struct Pivot(u32);
 impl Pivot {
     /// A factor of 1.6 to 1.75 in the bits of a size, which bounds growth nearly as well as the textbook's 1.56.
     const DIAGONAL_BONUS: u32 = 3 << 18;
-    /// After scaling, entries start at about one. The exponent of 2^-100, in place.
-    const NEGLIGIBLE: u32 = (1023 - 100) << 20;
 
     /// Compares sizes to 8 bits, and of equals prefers the first.
     #[inline(always)]
@@ -60,11 +58,11 @@ impl Pivot {
         Self(size & !0xfff | (0xfff - (column * WINDOW + row) as u32))
     }
 
-    /// The row and column, unless the entry is as good as zero.
+    /// The row and column, unless the entry is below `negligible`, a power of two.
     #[inline(always)]
-    pub fn place(self) -> Option<(usize, usize)> {
+    pub fn place(self, negligible: f64) -> Option<(usize, usize)> {
         let at = (0xfff - (self.0 & 0xfff)) as usize;
-        (self.0 >= Self::NEGLIGIBLE).then_some((at % WINDOW, at / WINDOW))
+        (self.0 >= (negligible.to_bits() >> 32) as u32).then_some((at % WINDOW, at / WINDOW))
     }
 
     /// The inverse of `[a b; b c]`, where `b` is the largest, as its diagonal and then its other entry.
@@ -86,6 +84,8 @@ pub struct FactorWindow<'a, const KIND: u32> {
     pub batch: Batch<'a>,
     pub panels: Panels<'a>,
     pub outcomes: Out<'a, Outcome>,
+    /// As in [`super::Limits`].
+    pub negligible: f64,
     pub step: u32,
 }
 kernel!(
@@ -253,7 +253,7 @@ impl<const KIND: u32> FactorWindow<'_, KIND> {
             let second = first.skip(WINDOW);
             let (row, column) = match Self::KIND {
                 Kind::Cholesky => (record.taken, record.taken),
-                _ => match share.choose(Self::KIND, offers).place() {
+                _ => match share.choose(Self::KIND, offers).place(self.negligible) {
                     Some(place) => place,
                     None => break,
                 },

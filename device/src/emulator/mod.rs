@@ -1,7 +1,7 @@
 //! Runs a launch on the CPU, each GPU thread a coroutine. For tests only.
 //!
-//! It is unkind on purpose: a warp runs as far as it can before the next starts, odd blocks take their
-//! warps backwards, shared memory starts as NaN, and asynchronous copies land as late as they may.
+//! It is unkind on purpose: blocks start in a shuffled order, a warp runs as far as it can before the next starts,
+//! odd blocks take their warps backwards, shared memory starts as NaN, and asynchronous copies land as late as they may.
 
 pub(crate) mod thread;
 
@@ -33,12 +33,15 @@ pub struct Launch {
 pub fn run(launch: Launch, kernel: &dyn Fn()) {
     assert!(launch.threads.is_multiple_of(WARP_SIZE) && launch.threads <= 1024, "bad block size");
     let resident = if launch.cooperative { launch.blocks.max(1) } else { 1 };
-    for first in (0..launch.blocks).step_by(resident) {
+    let mut order = Vec::from_iter(0..launch.blocks);
+    order.sort_by_key(|&block| (block as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    for numbers in order.chunks(resident) {
         let memories: Vec<_> =
             (0..resident).map(|_| BlockMemory::new(launch.threads, launch.shared_bytes)).collect();
-        let mut blocks: Vec<_> = (first..)
+        let mut blocks: Vec<_> = numbers
+            .iter()
             .zip(&memories)
-            .map(|(block, memory)| Block::new(launch, block, memory, kernel))
+            .map(|(&block, memory)| Block::new(launch, block, memory, kernel))
             .collect();
         let mut idle_rounds = 0;
         while !blocks.is_empty() {

@@ -58,6 +58,7 @@ kernel!(invert_diagonal(InvertDiagonal<'_>), threads = 512, shared = reduction::
 
 impl InvertDiagonal<'_> {
     fn run(self) {
+        let Some(start) = self.sums.begin() else { return };
         let (mut counts, mut i) = ([0.0; 2], index_1d());
         while i < self.inverses.len() {
             let inverse = quotient(1.0, self.a.get(i, i as u32)).unwrap_or(0.0);
@@ -65,7 +66,7 @@ impl InvertDiagonal<'_> {
             counts = [counts[0] + f64::from(inverse > 0.0), counts[1] + f64::from(inverse < 0.0)];
             i += count_1d();
         }
-        self.sums.finish(counts, &mut SharedMemory::of_block());
+        self.sums.finish(start, counts, &mut SharedMemory::of_block());
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sparse products, fused with what follows them. Their reference is `LinearMap::multiply`.
 
-use super::reduction::{self, Reduction, is_halted};
+use super::reduction::{self, Reduction, Start, is_halted};
 use super::tiles::{self, Tiles, take_products};
 use super::{get_or, in_order};
 use crate::intrinsics::thread::{count_1d, index_1d, sync_threads};
@@ -31,7 +31,7 @@ kernel!(
 
 impl Product<'_> {
     fn run(self) {
-        let Some((_, scale)) = self.sums.begin() else { return };
+        let Some(start @ Start { scale, .. }) = self.sums.begin() else { return };
         let mut shared = SharedMemory::of_block();
         let mut sums = [0.0; 2];
         let finish = |row, other: f64, y: f64| {
@@ -39,7 +39,7 @@ impl Product<'_> {
             sums = [sums[0] + scale * y * other, sums[1] + (scale * y) * (scale * y)];
         };
         self.a.for_each_row(self.x, take_products(&mut shared, THREADS), |row| self.other.get(row), finish);
-        self.sums.finish(sums, &mut shared);
+        self.sums.finish(start, sums, &mut shared);
     }
 }
 

@@ -2,13 +2,13 @@
 
 use super::scalars::{Scalars, Stage, status};
 use crate::intrinsics::thread::{block_dim_x, block_idx_x, grid_dim_x, spin, thread_idx_x};
-use crate::{In, Out, SharedMemory, block};
+use crate::{In, Out, SharedMemory, block, grid};
 
 /// The most sums that one launch makes.
 pub const MOST_SUMS: usize = 6;
 
 /// The shared memory that [`Reduction::finish`] takes.
-pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8 + size_of::<Scalars>();
+pub const SHARED_BYTES: usize = 32 * MOST_SUMS * 8 + size_of::<Scalars>() + 16;
 
 /// The bits of a sum that has not arrived: a NaN that is never sent.
 pub const AWAITED: u64 = u64::MAX;
@@ -27,30 +27,49 @@ pub struct Reduction<'a> {
     pub scalars: Out<'a, Scalars>,
     /// [`MOST_SUMS`] for each block, all [`AWAITED`], as they are left again.
     pub parts: Out<'a, u64>,
+    /// For [`grid::draw`].
+    pub tickets: Out<'a, u32>,
     pub stage: Stage,
     /// Not 0 if the launch is to do nothing once the solve has ended.
     pub gated: u32,
 }
 
+/// What a block knows from the start of a launch.
+#[derive(Clone, Copy)]
+pub struct Start {
+    pub step: f64,
+    pub scale: f64,
+    pub row_scale: f64,
+    /// In the first thread. Drawn early, so that nothing waits for it.
+    ticket: u32,
+}
+
 impl Reduction<'_> {
-    /// The step and the scale, or `None` if the launch is to do nothing.
+    /// `None` if the launch is to do nothing.
     #[inline(always)]
-    pub fn begin(self) -> Option<(f64, f64)> {
+    pub fn begin(self) -> Option<Start> {
         let (status, [step, scale]) =
             (self.scalars.cast::<u32>().get(0), self.scalars.cast::<[f64; 2]>().get(1));
-        (self.gated == 0 || status == status::RUNNING).then_some((step, scale))
+        let row_scale = self.scalars.cast().get(core::mem::offset_of!(Scalars, row_scale) / 8);
+        if self.gated != 0 && status != status::RUNNING {
+            return None;
+        }
+        Some(Start { step, scale, row_scale, ticket: grid::draw(self.tickets) })
     }
 
-    /// Every thread brings its sums. The last block adds the blocks' parts by their numbers, so the order is
-    /// fixed by the size of the grid, and its first thread updates the scalars. A part announces its own
-    /// arrival, which spares the two fences that a counter would need.
+    /// Every thread brings its sums. The block that started last adds the blocks' parts by their numbers, so the
+    /// order is fixed by the size of the grid, and its first thread updates the scalars. A part announces its own
+    /// arrival, which spares the two fences that a count of finished blocks would need.
     #[inline(always)]
-    pub fn finish<const N: usize>(self, sums: [f64; N], shared: &mut SharedMemory) {
+    pub fn finish<const N: usize>(self, start: Start, sums: [f64; N], shared: &mut SharedMemory) {
         let add = |a: [f64; N], b: [f64; N]| core::array::from_fn(|k| a[k] + b[k]);
         let (scratch, parts) = (shared.take::<[f64; N]>(32), self.parts.cast::<[u64; N]>());
+        let ticket = shared.take::<u32>(1);
+        if thread_idx_x() == 0 {
+            ticket.set(0, start.ticket);
+        }
         let part = block::reduce(sums, [0.0; N], scratch, add);
-        let last = grid_dim_x() - 1;
-        if block_idx_x() < last {
+        if !grid::is_last(self.tickets, ticket.get(0)) {
             if thread_idx_x() == 0 {
                 parts.publish(block_idx_x(), part.map(|sum| sum.to_bits().min(AWAITED - 1)));
             }
@@ -61,10 +80,12 @@ impl Reduction<'_> {
         if thread_idx_x() < size_of::<Scalars>() / 8 {
             fetched.cast().set(thread_idx_x(), words.get(thread_idx_x()));
         }
-        let mut total = if thread_idx_x() == 0 { part } else { [0.0; N] };
+        let mut total = [0.0; N];
         let mut block = thread_idx_x();
-        while block < last {
-            let bits = parts.observe(block);
+        while block < grid_dim_x() {
+            let is_own = block == block_idx_x();
+            let bits =
+                if is_own { part.map(|sum| sum.to_bits().min(AWAITED - 1)) } else { parts.observe(block) };
             if bits.iter().fold(false, |any, &bits| any | (bits == AWAITED)) {
                 spin();
                 continue;

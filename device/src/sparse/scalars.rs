@@ -17,8 +17,8 @@ pub mod status {
 
 /// Which sums have just arrived. `s` is [`Scalars::scale`].
 ///
-/// A product `y = A x` brings `s y.u` and `s s y.y`. A pass over the residual brings `sum |r|`, `s s r.r`
-/// and `s r.u`. What `u` is depends on the stage.
+/// A product `y = A x` brings `s y.u` and `s s y.y`. A pass over the residual brings the sum of [`first_term`],
+/// `s s r.r` and `s r.u`. What `u` is depends on the stage.
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -54,6 +54,11 @@ pub struct Scalars {
     pub step: f64,
     /// Near the inverse of the residual's size, so that no product in a sum overflows or vanishes.
     pub scale: f64,
+    /// As `scale`, for the residual divided by the diagonal, `D^-1 r`. 0 where the norm is a sum of sizes.
+    pub row_scale: f64,
+    /// With a `row_scale` `t`, the residual is the larger of `|t D^-1 r| / row_factor` and `|s r| / norm_factor`.
+    /// Without, it is `sum |r| / norm_factor`.
+    pub row_factor: f64,
     pub beta: f64,
     pub omega: f64,
     pub alpha: f64,
@@ -63,8 +68,6 @@ pub struct Scalars {
     pub sign: f64,
     /// `s s r.r`.
     pub squares: f64,
-    /// 1 if the residual is `sqrt(s s r.r) / norm_factor`, and 0 if it is `sum |r| / norm_factor`.
-    pub euclidean: u64,
     pub norm_factor: f64,
     pub residual: f64,
     /// The residual must fall below this.
@@ -85,6 +88,13 @@ pub fn quotient(a: f64, b: f64) -> Option<f64> {
     let keep = u64::from(is_safe).wrapping_neg();
     let divisor = f64::from_bits((b.to_bits() & keep) | (1f64.to_bits() & !keep));
     is_safe.then_some(a / divisor)
+}
+
+/// One element's part in the norm that only some solves need: `|r|`, or with a `row_scale` `t`, `(t r / diagonal)^2`.
+#[inline(always)]
+pub fn first_term(r: f64, inverse_diagonal: f64, row_scale: f64) -> f64 {
+    let scaled = row_scale * (inverse_diagonal * r);
+    if row_scale == 0.0 { r.abs() } else { scaled * scaled }
 }
 
 /// Growth past these factors, in one step and in all, counts as a breakdown.
@@ -173,8 +183,12 @@ impl Scalars {
     #[inline(always)]
     fn measure(&mut self) -> Option<()> {
         self.squares = self.sums[1];
-        let norm = if self.euclidean == 1 { sqrt(self.squares) } else { self.sums[0] };
-        self.residual = quotient(norm, self.norm_factor)?;
+        self.residual = if self.row_scale == 0.0 {
+            quotient(self.sums[0], self.norm_factor)?
+        } else {
+            quotient(sqrt(self.squares), self.norm_factor)?
+                .max(quotient(sqrt(self.sums[0]), self.row_factor)?)
+        };
         (self.squares < WILDEST_RESIDUAL * WILDEST_RESIDUAL).then_some(())
     }
 

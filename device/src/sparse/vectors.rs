@@ -3,8 +3,8 @@
 //! Any grid. The vectors of a launch have one length, and the grid's threads take their elements in turn.
 //! Each moves 8 bytes an element for every vector that it reads, and 8 for every one that it writes.
 
-use super::reduction::{self, Reduction};
-use super::scalars::{Scalars, status};
+use super::reduction::{self, Reduction, Start};
+use super::scalars::{Scalars, first_term, status};
 use super::{get_or, in_order};
 use crate::intrinsics::thread::{count_1d, index_1d};
 use crate::{In, Out, SharedMemory};
@@ -63,8 +63,8 @@ impl Turn<'_> {
     }
 }
 
-/// `r -= step v`, and `x += step d` if `x` is given. Then the sums `|r|`, `s s r.r` and `s r.u`, where `u` is
-/// `weights r` if `weights` is given, else `other`, else zero.
+/// `r -= step v`, and `x += step d` if `x` is given. Then the sums of [`first_term`], `s s r.r` and `s r.u`, where
+/// `u` is `other` if that is given, else `weights r`. The `weights` are the inverse of the diagonal.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Descend<'a> {
@@ -81,10 +81,10 @@ kernel!(descend(Descend<'_>), threads = THREADS, shared = reduction::SHARED_BYTE
 
 impl Descend<'_> {
     fn run(self) {
-        let Some((step, scale)) = self.sums.begin() else { return };
+        let Some(start @ Start { step, scale, row_scale, .. }) = self.sums.begin() else { return };
         let mut sums = [0.0; 3];
         for_each_element(self.r.len(), self.backwards, |i| {
-            let (old, v, weight) = (self.r.get(i), self.v.get(i), get_or(self.weights, i, 0.0));
+            let (old, v, weight) = (self.r.get(i), self.v.get(i), self.weights.get(i));
             let (other, d, x) =
                 (get_or(self.other, i, 0.0), get_or(self.d, i, 0.0), written_or_zero(self.x, i));
             let r = old - step * v;
@@ -93,9 +93,11 @@ impl Descend<'_> {
                 self.x.set(i, x + step * d);
             }
             let scaled = scale * r;
-            sums = [sums[0] + r.abs(), sums[1] + scaled * scaled, sums[2] + scaled * (weight * r + other)];
+            let u = if self.other.is_empty() { weight * r } else { other };
+            sums =
+                [sums[0] + first_term(r, weight, row_scale), sums[1] + scaled * scaled, sums[2] + scaled * u];
         });
-        self.sums.finish(sums, &mut SharedMemory::of_block());
+        self.sums.finish(start, sums, &mut SharedMemory::of_block());
     }
 }
 
@@ -112,10 +114,10 @@ kernel!(dot(Dot<'_>), threads = THREADS, shared = reduction::SHARED_BYTES, resid
 
 impl Dot<'_> {
     fn run(self) {
-        let Some((_, scale)) = self.sums.begin() else { return };
+        let Some(start @ Start { scale, .. }) = self.sums.begin() else { return };
         let mut sum = 0.0;
         for_each_element(self.r.len(), self.backwards, |i| sum += scale * self.r.get(i) * self.u.get(i));
-        self.sums.finish([0.0, 0.0, sum], &mut SharedMemory::of_block());
+        self.sums.finish(start, [0.0, 0.0, sum], &mut SharedMemory::of_block());
     }
 }
 
@@ -142,13 +144,14 @@ kernel!(survey(Survey<'_>), threads = THREADS, shared = reduction::SHARED_BYTES)
 
 impl Survey<'_> {
     fn run(self) {
+        let Some(start) = self.sums.begin() else { return };
         let mut sums = [0.0; 6];
         for_each_element(self.r.len(), 0, |i| {
             let terms =
                 survey_terms(self.x.get(i), self.b.get(i), self.r.get(i), get_or(self.y, i, 0.0), self.scale);
             sums = core::array::from_fn(|k| sums[k] + terms[k]);
         });
-        self.sums.finish(sums, &mut SharedMemory::of_block());
+        self.sums.finish(start, sums, &mut SharedMemory::of_block());
     }
 }
 

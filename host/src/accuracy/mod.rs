@@ -1,23 +1,80 @@
-//! What makes a factorisation's answer trustworthy: refinement, and the judgement of singularity.
+//! What makes a factorisation's answer trustworthy: the search for null vectors, refinement, and error estimates.
 //!
-//! Both work from the original matrix on the host, so they also check the backend that factored it.
+//! All of it works from the original matrix on the host, so it also checks the backend that factored it.
 
 mod condition;
+mod consistent;
+mod null;
 mod refine;
+mod residual;
+mod rounding;
+#[cfg(test)]
+pub(crate) mod tests;
 
-pub(crate) use condition::judge;
-pub(crate) use refine::refine;
+pub(crate) use consistent::VECTORS_AT_ONCE;
+pub(crate) use null::{Verdict, WIDEST_SEARCH};
 pub use refine::{BACKWARD_ERROR_LIMIT, Solution};
+pub use residual::componentwise_error;
+pub(crate) use residual::{RowError, largest_row_error, rows_of_residual};
+pub use rounding::Rounding;
 
 use rayon::prelude::*;
 
-use crate::matrix::{Dense, LinearMap, norm_inf_of};
+use crate::matrix::{Dense, LinearMap, norm_inf, norm_inf_of};
 use crate::{Error, Result};
 
 /// The factors of a matrix, as an approximation of its inverse.
 pub(crate) trait Inverse {
-    /// Replaces each column `b` by the solution of `A x = b`, or of `A^T x = b`.
+    /// Replaces each column `b` by the solution of `A x = b`, or of `A^T x = b`. Equations that are set [`Aside`]
+    /// are ignored, and such unknowns are zero.
     fn apply(&mut self, block: &mut Dense, transposed: bool) -> Result<()>;
+}
+
+/// The equations and the unknowns, as many of each, without which a singular matrix has an inverse.
+#[derive(Default)]
+pub(crate) struct Aside {
+    pub rows: Vec<usize>,
+    pub columns: Vec<usize>,
+}
+
+/// A matrix's sizes, which every solve with it needs.
+pub(crate) struct Profile {
+    /// The sum of each row of `|A|`, and of `|R A C|`.
+    row_sums: Vec<[f64; 2]>,
+    /// `|A|`, `|R A C|` and `|(R A C)^-1|` in the infinity norm. The last is an estimate.
+    norm: f64,
+    scaled_norm: f64,
+    inverse_norm: f64,
+    pub rounding: Rounding,
+}
+
+impl Profile {
+    /// `values` are the matrix's, in any order.
+    pub fn new(
+        a: &impl LinearMap,
+        values: &[f64],
+        scaling: &Scaling,
+        inverse: &mut dyn Inverse,
+    ) -> Result<Self> {
+        let row_sums = scaling.row_sums(a);
+        let [norm, scaled_norm] = [0, 1].map(|k| norm_inf_of(row_sums.len(), |i| row_sums[i][k]));
+        let inverse_norm = condition::inverse_norm(scaling, inverse)?;
+        Ok(Self { row_sums, norm, scaled_norm, inverse_norm, rounding: Rounding::of(values) })
+    }
+
+    /// An estimate for the scaled matrix, in the infinity norm.
+    pub fn condition(&self) -> f64 {
+        if self.inverse_norm == 0.0 { 1.0 } else { self.scaled_norm * self.inverse_norm }
+    }
+}
+
+/// A matrix with its factors.
+pub(crate) struct Factored<'a, A> {
+    pub a: &'a A,
+    pub scaling: &'a Scaling,
+    pub profile: &'a Profile,
+    pub aside: &'a Aside,
+    pub inverse: &'a mut dyn Inverse,
 }
 
 /// Diagonal matrices `R` and `C` that even out the entries of `R A C`. Being powers of two, they round nothing.
@@ -33,18 +90,33 @@ impl Scaling {
         Self { rows, columns }
     }
 
+    /// The most by which it changes one entry against another.
+    pub fn spread(&self) -> f64 {
+        let of = |scales: &[f64]| norm_inf(scales) * norm_inf_of(scales.len(), |i| 1.0 / scales[i]);
+        of(&self.rows) * of(&self.columns)
+    }
+
     /// The scales of a solve's right-hand side and of its result.
     pub fn around_solve(&self, transposed: bool) -> (&[f64], &[f64]) {
         if transposed { (&self.columns, &self.rows) } else { (&self.rows, &self.columns) }
     }
 
-    /// `|R A C|` in the infinity norm.
-    fn norm_of(&self, a: &impl LinearMap) -> f64 {
-        let sums = a.fold_rows(
-            |i| (0.0, self.rows[i]),
-            |(sum, scale), j, value| (sum + (scale * value * self.columns[j]).abs(), scale),
-        );
-        norm_inf_of(sums.len(), |i| sums[i].0)
+    /// The sum of each row of `|A|`, and of `|R A C|`.
+    fn row_sums(&self, a: &impl LinearMap) -> Vec<[f64; 2]> {
+        let step = |[plain, scaled]: [f64; 2], j: usize, value: f64| {
+            [plain + value.abs(), scaled + (value * self.columns[j]).abs()]
+        };
+        let mut sums = a.fold_rows(|_| [0.0; 2], step);
+        sums.par_iter_mut()
+            .with_min_len(1 << 15)
+            .zip(&self.rows)
+            .for_each(|(sums, scale)| sums[1] *= scale.abs());
+        sums
+    }
+
+    /// As [`Profile::condition`], under this scaling.
+    pub fn condition(&self, a: &impl LinearMap, inverse: &mut dyn Inverse) -> Result<f64> {
+        Profile::new(a, &[], self, inverse).map(|profile| profile.condition())
     }
 }
 
@@ -80,23 +152,6 @@ pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// `b - A x`, with the rounding errors of its sums carried along, so that long rows lose nothing. With
-/// `EXACT`, those of the products are too, which doubles the precision.
-fn residual<const EXACT: bool>(a: &impl LinearMap, x: &[f64], b: &[f64]) -> Vec<f64> {
-    let step = |(sum, lost): (f64, f64), j: usize, value: f64| {
-        let term = -value * x[j];
-        let next = sum + term;
-        let taken = next - sum;
-        let product_error = if EXACT { (-value).mul_add(x[j], -term) } else { 0.0 };
-        (next, lost + ((sum - (next - taken)) + (term - taken)) + product_error)
-    };
-    a.fold_rows(|i| (b[i], 0.0), step)
-        .into_par_iter()
-        .with_min_len(1 << 15)
-        .map(|(sum, lost)| sum + lost)
-        .collect()
 }
 
 /// The infinity norm of `x` with each element divided by its scale.

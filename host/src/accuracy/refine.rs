@@ -1,82 +1,265 @@
-//! Iterative refinement.
+//! Iterative refinement, and the errors of its result.
 
-use super::{Inverse, Scaling, norm_over, residual};
-use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf, norm_inf_of};
+use rayon::prelude::*;
+
+use super::residual::is_load;
+use super::{Factored, Rounding, RowError, norm_over, rows_of_residual};
+use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf};
 use crate::{Error, Result};
 
-/// The largest backward error that a direct solve may return.
+/// The largest backward error, normwise and componentwise, that a direct solve of a regular system may return.
 pub const BACKWARD_ERROR_LIMIT: f64 = 1e-14;
-/// Below this, a further step gains nothing that is worth a solve.
-const SETTLED: f64 = 4.0 * f64::EPSILON;
-const MOST_STEPS: usize = 20;
+/// Below these, a further step gains nothing that is worth a solve.
+const SETTLED_NORMWISE: f64 = 4.0 * f64::EPSILON;
+/// Componentwise: for a first solve, and once refinement has proved necessary.
+const SETTLED_COMPONENTWISE: [f64; 2] = [BACKWARD_ERROR_LIMIT / 4.0, f64::EPSILON];
+const SETTLED_STEP: f64 = 1e-12;
+/// A bound on the forward error up to this is taken as it is. A larger one is worth the solves of an estimate.
+const CHEAP_BOUND: f64 = 1e-9;
+const DUST: f64 = 1e-26;
+const BLIND_SOLVES: usize = 4;
+const MOST_STEPS: usize = 40;
+const SAMPLES: usize = 4;
 
-/// A verified solution.
+/// A verified solution. Each error is the largest among the columns.
 #[derive(Clone, Debug)]
 pub struct Solution {
     /// A column for each right-hand side.
     pub x: Dense,
-    /// The largest `|b - A x| / (|A| |x| + |b|)` among the columns, in the infinity norm.
+    /// `|b - A x| / (|A| |x| + |b|)` in the infinity norm.
     pub backward_error: f64,
+    /// The same row by row: see [`super::componentwise_error`].
+    pub componentwise_error: f64,
+    /// An estimate of the error in `x` over its largest element. It includes what rounding `A` and `b` to doubles
+    /// has done.
+    pub forward_error: f64,
     pub refinement_steps: usize,
+    /// Whether better factors would give no better `x`.
+    pub(crate) is_converged: bool,
 }
 
-/// A column's best iterate so far.
+impl Solution {
+    /// Refuses a backward error above the limit: in any row if `by_rows`, and else in the norm.
+    pub(crate) fn verified(self, by_rows: bool) -> Result<Self> {
+        let error = self.backward_error.max(if by_rows { self.componentwise_error } else { 0.0 });
+        if error <= BACKWARD_ERROR_LIMIT {
+            return Ok(self);
+        }
+        Err(Error::Numerical(format!(
+            "refinement stopped at a backward error of {error:.1e}, above {BACKWARD_ERROR_LIMIT:.0e}"
+        )))
+    }
+
+    /// Refuses a solution with no correct digit. Under a modest `condition` the error only shows that the unknowns have
+    /// unequal units: each is right to the precision with which it enters the equations.
+    pub(crate) fn usable(self, condition: f64) -> Result<Self> {
+        if self.forward_error < 1.0 || condition * BACKWARD_ERROR_LIMIT < 1.0 {
+            return Ok(self);
+        }
+        Err(Error::Numerical(format!(
+            "no digit of the solution can be trusted: its error may be {:.0e} times its size",
+            self.forward_error
+        )))
+    }
+}
+
+/// The backward errors of one column.
+#[derive(Clone, Copy)]
+pub(super) struct Errors {
+    pub normwise: f64,
+    pub componentwise: f64,
+    merit: f64,
+    /// Forgives no row.
+    strict: f64,
+    /// On the forward error, from the condition.
+    bound: f64,
+}
+
+/// How far one column has come.
+#[derive(Clone, Copy)]
 struct Progress {
-    column: usize,
-    /// The larger of the backward errors before and after scaling, so that small rows are solved too.
-    error: f64,
-    residual: Vec<f64>,
+    errors: Errors,
+    /// The last step over the size of `x`, and the same with the unknowns scaled.
+    step: [f64; 2],
+    is_open: bool,
 }
 
-/// Solves for each column of `b`, and refines it while that halves its error.
-pub(crate) fn refine(
-    a: &impl LinearMap,
-    scaling: &Scaling,
-    inverse: &mut impl Inverse,
-    b: &Dense,
-) -> Result<Solution> {
-    let (norm, scaled_norm) = (a.norm_inf(), scaling.norm_of(a));
-    let scaled_rows = |v: &[f64]| norm_inf_of(v.len(), |i| v[i] * scaling.rows[i]);
-    let mut x = Dense::zeros(b.rows(), b.cols());
-    let mut errors = vec![f64::INFINITY; b.cols()];
-    let start = |column| Progress { column, error: f64::INFINITY, residual: b.column(column).to_vec() };
-    let mut open: Vec<_> = (0..b.cols()).map(start).collect();
-    let mut solves = 0;
-    while !open.is_empty() && solves <= MOST_STEPS {
-        let residuals: Vec<_> = open.iter().map(|progress| &progress.residual[..]).collect();
-        let mut steps = Dense::new(b.rows(), open.len(), residuals.concat())?;
-        inverse.apply(&mut steps, false)?;
-        solves += 1;
-        let mut columns = 0..;
-        open.retain_mut(|progress| {
-            let (b, x) = (b.column(progress.column), x.column_mut(progress.column));
-            let next = steps.column_mut(columns.next().unwrap_or_default());
-            next.iter_mut().zip(&*x).for_each(|(next, x)| *next += x);
-            let r = residual::<false>(a, next, b);
-            let plain = backward_error_of(norm_inf(&r), norm, norm_inf(next), norm_inf(b));
-            let scaled = backward_error_of(
-                scaled_rows(&r),
-                scaled_norm,
-                norm_over(next, &scaling.columns),
-                scaled_rows(b),
-            );
-            let (before, error) = (progress.error, plain.max(scaled));
-            if error < before {
-                x.copy_from_slice(next);
-                (errors[progress.column], progress.error, progress.residual) = (plain, error, r);
+impl<A: LinearMap + Sync> Factored<'_, A> {
+    /// Each row's norm times that of `x`: the lesser of that with the unknowns as they are, and scaled.
+    pub(super) fn reach<'b>(&'b self, x: &[f64], b: &'b [f64]) -> impl Fn(usize) -> f64 + Sync + use<'b, A> {
+        let (plain, scaled, of_b) = (norm_inf(x), norm_over(x, &self.scaling.columns), norm_inf(b));
+        let (sums, scales) = (&self.profile.row_sums[..], &self.scaling.rows[..]);
+        move |i| {
+            if is_load(b[i], of_b) {
+                0.0
+            } else {
+                (sums[i][0] * plain).min(sums[i][1] * scaled / scales[i].abs())
             }
-            error > SETTLED && error < before / 2.0
+        }
+    }
+
+    pub(super) fn errors(&self, rows: &[RowError], x: &[f64], b: &[f64]) -> Errors {
+        let (reach, size) = (self.reach(x, b), norm_inf(x));
+        let of_row = |(i, row): (usize, &RowError)| {
+            let (reach, residual) = (reach(i), row.residual().abs());
+            let doubt = (residual + f64::EPSILON * row.terms()) * self.scaling.rows[i];
+            // The bits of magnitudes order as the magnitudes do, with NaN above all.
+            [residual, row.backward_error(reach), row.merit(reach), row.relative(), doubt]
+                .map(|error| error.abs().to_bits())
+        };
+        let larger = |a: [u64; 5], b: [u64; 5]| std::array::from_fn(|k| a[k].max(b[k]));
+        let largest = rows.par_iter().with_min_len(1 << 13).enumerate().map(of_row).reduce(|| [0; 5], larger);
+        let [residual, componentwise, merit, strict, doubt] =
+            largest.map(|bits| f64::from_bits(bits).min(f64::INFINITY));
+        Errors {
+            normwise: backward_error_of(residual, self.profile.norm, size, norm_inf(b)),
+            componentwise,
+            merit,
+            strict,
+            bound: ratio(self.profile.inverse_norm * doubt * norm_inf(&self.scaling.columns), size),
+        }
+    }
+
+    /// The residual of the equations that are not set aside.
+    fn kept_rows(&self, x: &[f64], b: &[f64], is_exact: bool) -> Vec<RowError> {
+        let of = if is_exact { rows_of_residual::<true> } else { rows_of_residual::<false> };
+        let mut rows = of(self.a, x, b);
+        self.aside.rows.iter().for_each(|&i| rows[i] = RowError::SATISFIED);
+        rows
+    }
+
+    /// Solves for each column of `b` from that of `start`, or from zero, and refines it while that gains. The
+    /// equations that are set aside are not looked at. The result is yet to be [`Solution::verified`].
+    pub fn refine(&mut self, b: &Dense, start: Option<Dense>) -> Result<Solution> {
+        let residual = |rows: Vec<RowError>| rows.into_iter().map(RowError::residual);
+        let mut residuals = match &start {
+            Some(x) => {
+                (0..b.cols()).flat_map(|c| residual(self.kept_rows(x.column(c), b.column(c), true))).collect()
+            }
+            None => b.values().to_vec(),
+        };
+        let mut x = start.unwrap_or_else(|| Dense::zeros(b.rows(), b.cols()));
+        let unknown = f64::INFINITY;
+        let errors = Errors {
+            normwise: unknown,
+            componentwise: unknown,
+            merit: unknown,
+            strict: unknown,
+            bound: unknown,
+        };
+        let mut columns = vec![Progress { errors, step: [unknown; 2], is_open: true }; b.cols()];
+        let mut solves = 0;
+        while solves <= MOST_STEPS && columns.iter().any(|column| column.is_open) {
+            let open: Vec<_> = (0..b.cols()).filter(|&c| columns[c].is_open).collect();
+            let mut steps = Dense::new(b.rows(), open.len(), std::mem::take(&mut residuals))?;
+            self.inverse.apply(&mut steps, false)?;
+            solves += 1;
+            for (k, c) in open.into_iter().enumerate() {
+                let rows =
+                    self.advance(&mut columns[c], x.column_mut(c), steps.column_mut(k), b.column(c), solves);
+                residuals.extend(rows.into_iter().flat_map(residual));
+            }
+        }
+
+        for (c, column) in
+            columns.iter_mut().enumerate().filter(|(_, column)| column.errors.strict > BACKWARD_ERROR_LIMIT)
+        {
+            self.clear_dust(x.column_mut(c), b.column(c), &mut column.errors);
+        }
+
+        let worst = |of: &dyn Fn(&Progress) -> f64| columns.iter().map(of).fold(0.0, f64::max);
+        let backward_error = worst(&|column| column.errors.normwise);
+        let componentwise_error = worst(&|column| column.errors.componentwise);
+        if !backward_error.is_finite() {
+            return Err(Error::Numerical("the solution overflows double precision".into()));
+        }
+        let is_converged = columns.iter().all(|Progress { errors, step, .. }| {
+            errors.merit <= BACKWARD_ERROR_LIMIT
+                && (errors.bound <= CHEAP_BOUND || step[0].min(step[1]) <= CHEAP_BOUND)
         });
+        let mut forward_error = worst(&|column| column.errors.bound);
+        if forward_error > CHEAP_BOUND {
+            let left = worst(&|column| column.step[0].min(column.errors.bound));
+            forward_error = forward_error.min(2.0 * (left + self.effect_of_rounding(&x, b)?) + f64::EPSILON);
+        }
+        let refinement_steps = solves.saturating_sub(1);
+        Ok(Solution { x, backward_error, componentwise_error, forward_error, refinement_steps, is_converged })
     }
-    let backward_error = norm_inf(&errors);
-    if backward_error > BACKWARD_ERROR_LIMIT {
-        return Err(Error::Numerical(if backward_error.is_finite() {
-            format!(
-                "refinement stopped at a backward error of {backward_error:.1e}, above {BACKWARD_ERROR_LIMIT:.0e}"
-            )
-        } else {
-            "the solution overflows double precision".into()
-        }));
+
+    /// Takes `step` if it gains. Gives the new residual if another step is wanted.
+    fn advance(
+        &self,
+        column: &mut Progress,
+        x: &mut [f64],
+        step: &mut [f64],
+        b: &[f64],
+        solves: usize,
+    ) -> Option<Vec<RowError>> {
+        let sizes = |x: &[f64]| [norm_inf(x), norm_over(x, &self.scaling.columns)];
+        let (before, moved, next) = (*column, sizes(step), step);
+        next.iter_mut().zip(&*x).for_each(|(next, x)| *next += x);
+        let (size, mut rows) = (sizes(next), self.kept_rows(next, b, solves > 1));
+        let (errors, step) = (self.errors(&rows, next, b), [0, 1].map(|k| ratio(moved[k], size[k])));
+
+        let error_of = |errors: Errors| errors.merit.max(errors.normwise);
+        let is_closing_in = norm_inf(&step) < 0.6 * norm_inf(&before.step);
+        let is_better = error_of(errors) < error_of(before.errors);
+        column.step = step;
+        // Rows too small for either measure may still be gaining.
+        let is_unseen = solves < BLIND_SOLVES
+            && errors.strict > BACKWARD_ERROR_LIMIT
+            && error_of(errors) <= SETTLED_NORMWISE;
+        if is_better || is_closing_in || is_unseen {
+            x.copy_from_slice(next);
+            column.errors = errors;
+        }
+        let is_settled = errors.normwise <= SETTLED_NORMWISE
+            && errors.strict <= SETTLED_COMPONENTWISE[usize::from(solves > 1)]
+            && (errors.bound <= CHEAP_BOUND || norm_inf(&step) <= SETTLED_STEP);
+        column.is_open =
+            !is_settled && (is_closing_in || is_unseen || error_of(errors) < error_of(before.errors) / 2.0);
+        // Only an exact residual makes the next step a measure of the error.
+        if column.is_open && solves == 1 && errors.bound > CHEAP_BOUND {
+            rows = self.kept_rows(x, b, true);
+        }
+        column.is_open.then_some(rows)
     }
-    Ok(Solution { x, backward_error, refinement_steps: solves.saturating_sub(1) })
+
+    /// Where `x` should be zero, refinement leaves about the square of the precision. Zeros take its place if they
+    /// satisfy every row.
+    fn clear_dust(&self, x: &mut [f64], b: &[f64], errors: &mut Errors) {
+        let dust = DUST * norm_over(x, &self.scaling.columns);
+        let clear = |(&x, scale): (&f64, &f64)| if (x / scale).abs() <= dust { 0.0 } else { x };
+        let cleared = Vec::from_iter(x.iter().zip(&self.scaling.columns).map(clear));
+        let of_cleared = self.errors(&self.kept_rows(&cleared, b, true), &cleared, b);
+        if of_cleared.strict <= BACKWARD_ERROR_LIMIT {
+            x.copy_from_slice(&cleared);
+            *errors = of_cleared;
+        }
+    }
+
+    /// How far `x` moves, over its size, when `A` and `b` change by samples of their rounding errors. All columns
+    /// share each sample, with random signs.
+    fn effect_of_rounding(&mut self, x: &Dense, b: &Dense) -> Result<f64> {
+        let (mut random, mut changes) = (fastrand::Rng::with_seed(4), Vec::new());
+        for sample in 0..SAMPLES {
+            let error = |value| Rounding::Double.error(value, sample);
+            let (mut mixed, mut of_b) = (vec![0.0; x.rows()], vec![0.0; x.rows()]);
+            for c in 0..x.cols() {
+                let size =
+                    norm_inf(x.column(c)).max(f64::MIN_POSITIVE) * if random.bool() { 1.0 } else { -1.0 };
+                mixed.iter_mut().zip(x.column(c)).for_each(|(sum, x)| *sum += x / size);
+                of_b.iter_mut().zip(b.column(c)).for_each(|(sum, &b)| *sum += error(b) / size);
+            }
+            changes.extend(self.a.fold_rows(|i| of_b[i], |sum, j, value| sum - error(value) * mixed[j]));
+        }
+        let mut moves = Dense::new(x.rows(), SAMPLES, changes)?;
+        self.inverse.apply(&mut moves, false)?;
+        Ok(norm_inf(moves.values()).min(f64::INFINITY))
+    }
+}
+
+/// `a / b`, where nothing over nothing is nothing, and NaN is infinite.
+fn ratio(a: f64, b: f64) -> f64 {
+    if a == 0.0 { 0.0 } else { (a / b).min(f64::INFINITY) }
 }

@@ -6,9 +6,11 @@ mod dense;
 mod direct;
 mod halo;
 mod primitives;
+mod reference;
 mod sparse;
 mod stats;
 
+pub use reference::{direct_reference, iterative_reference};
 use serde::Serialize;
 pub use sparse::product_error;
 

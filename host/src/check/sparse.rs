@@ -1,6 +1,6 @@
 //! The sparse product against the serial loop, and the iterative solvers against their recomputed residuals.
 
-use super::{Check, relative_difference};
+use super::{Check, iterative_reference, relative_difference};
 
 use crate::iterative::{Controls, Method, Norm, Preconditioner, Solver, Spmv};
 use crate::matrix::{Csr, Generator, LduMap, LduPattern, LduValues, LinearMap, norm_2, residual};
@@ -74,22 +74,6 @@ pub fn products(backend: &Backend) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-/// Textbook Jacobi PCG from zero.
-fn plain_pcg(a: &Csr, b: &[f64], iterations: u32) -> Vec<f64> {
-    let dot = |x: &[f64], y: &[f64]| x.iter().zip(y).map(|(x, y)| x * y).sum::<f64>();
-    let (mut x, mut p, mut r, mut last_rho) = (vec![0.0; b.len()], vec![0.0; b.len()], b.to_vec(), 1.0);
-    for _ in 0..iterations {
-        let z: Vec<_> = r.iter().zip(a.diagonal()).map(|(r, diagonal)| r / diagonal).collect();
-        let rho = dot(&r, &z);
-        (0..b.len()).for_each(|i| p[i] = z[i] + rho / last_rho * p[i]);
-        let q = a.multiply(&p);
-        let alpha = rho / dot(&p, &q);
-        (0..b.len()).for_each(|i| (x[i], r[i]) = (x[i] + alpha * p[i], r[i] - alpha * q[i]));
-        last_rho = rho;
-    }
-    x
-}
-
 /// A ring of cells with a wind, in LDU form: its ends are joined by a cyclic pair.
 fn ring(
     backend: &Backend,
@@ -128,7 +112,8 @@ pub fn solvers(backend: &Backend) -> Result<Vec<Check>> {
     };
     for generator in [Generator::TwoPhase(3), Generator::TwoPhase(17), Generator::Solid(4)] {
         let a = generator.sparse()?;
-        let expected = plain_pcg(&a, &random_vector(a.rows()), 3);
+        let mut expected = vec![0.0; a.rows()];
+        iterative_reference(Method::Pcg, (&a, &random_vector(a.rows())), &mut expected, 3, |_| false);
         let error = relative_difference(&few_steps(backend, &a, Preconditioner::Jacobi)?, &expected);
         checks.push(Check::new(format!("three steps of Jacobi PCG, {generator}"), error, 1e-12));
     }

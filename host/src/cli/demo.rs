@@ -69,7 +69,7 @@ impl Arguments {
         // The samples are too small for `auto` to take the GPU, which is what a demonstration is for.
         let backend = session.backend(true)?;
         let choice = if matches!(backend, Backend::Gpu(_)) { Choice::Gpu } else { Choice::Cpu };
-        let session = Session::new(Options { backend: choice, check: true, ..session.options }, None);
+        let session = Session::new(Options { backend: choice, check: true, ..session.options }, &[], None);
         let mut summary = super::report_on(&backend);
         let mut steps = Vec::new();
         for step in STEPS {

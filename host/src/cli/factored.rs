@@ -2,12 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
-use hotloop::Result;
-use hotloop::accuracy::{BACKWARD_ERROR_LIMIT, Solution};
+use hotloop::accuracy::Solution;
 use hotloop::check::relative_difference;
-use hotloop::formats::{read_block, write_block};
+use hotloop::formats::output::Staged;
+use hotloop::formats::{freedoms_of, read_block, stage_block};
 use hotloop::matrix::{Dense, LinearMap};
 use hotloop::report::{Phase, Report};
+use hotloop::{Error, Result, Singularity};
+
+/// From this error on, the report says in words how many digits are left.
+const NOTABLE_ERROR: f64 = 1e-6;
 
 #[derive(clap::Args)]
 pub struct Files {
@@ -15,13 +19,25 @@ pub struct Files {
     pub matrix: PathBuf,
     /// The right-hand sides, a column each, or `ones`. By default the matrix file's own, or A times ones
     #[arg(long, value_name = "FILE|ones")]
-    rhs: Option<PathBuf>,
+    pub rhs: Option<PathBuf>,
     /// Where to write the solution, as a Matrix Market array
     #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    pub output: Option<PathBuf>,
+}
+
+/// A second solution, for `--check`.
+pub enum Second {
+    OnCpu(Solution),
+    /// By another library, if it found one.
+    Reference(Option<Dense>),
 }
 
 impl Files {
+    /// Refuses to write the solution, or `also`, over an input.
+    pub fn protect(&self, also: Option<&Path>) -> Result<()> {
+        super::files::protect(&self.matrix, &[self.rhs.as_deref()], &[self.output.as_deref(), also])
+    }
+
     pub fn right_hand_sides(
         &self,
         matrix: &impl LinearMap,
@@ -37,37 +53,77 @@ impl Files {
         Dense::new(order, count, values)
     }
 
-    /// Reports the solution, compares it with the CPU's if that was asked for, and writes it unless they differ.
+    /// Says which unknowns are free, with their nodes and directions if the matrix has a list of those.
+    pub fn describe(&self, singularity: &Singularity) -> String {
+        let freedoms = freedoms_of(&self.matrix).ok().flatten().unwrap_or_default();
+        singularity.describe(|unknown| {
+            match freedoms.get(unknown).and_then(|freedom| freedom.split_once('.')) {
+                Some((node, direction)) => format!("{} (node {node}, direction {direction})", unknown + 1),
+                None => (unknown + 1).to_string(),
+            }
+        })
+    }
+
+    /// Puts a verdict of singularity in the user's terms.
+    pub fn explain(&self, error: Error, advice: &str) -> Error {
+        match error {
+            Error::Singular(singularity) => {
+                Error::Numerical(format!("the matrix is singular: {}; {advice}", self.describe(&singularity)))
+            }
+            other => other,
+        }
+    }
+
+    /// Reports the solution, compares it with a `second`, and unless they differ writes it, with `also`.
     pub fn deliver(
         &self,
         solution: &Solution,
         condition: f64,
-        on_cpu: Option<Solution>,
+        second: Option<Second>,
+        also: Option<(&Path, &Dense)>,
         report: &mut Report,
     ) -> Result<()> {
         report.fact("right_hand_sides", solution.x.cols());
         report.fact("condition", condition);
         report.fact("refinement_steps", solution.refinement_steps);
         report.fact("backward_error", solution.backward_error);
-        if condition > 1e12 {
-            let digits = (16.0 - condition.log10()).max(0.0);
-            report.note(format!(
-                "the matrix is ill-conditioned: as few as {digits:.0} digits of x may be right"
-            ));
+        report.fact("componentwise_error", solution.componentwise_error);
+        report.fact("forward_error", solution.forward_error);
+        if solution.forward_error > NOTABLE_ERROR {
+            report.note(match -solution.forward_error.log10().round() as i32 {
+                ..1 => "the system is ill-conditioned: rounding A and b to doubles may have changed every digit of some unknowns".into(),
+                1 => "the system is ill-conditioned: about 1 digit of x is right".into(),
+                digits => format!("the system is ill-conditioned: about {digits} digits of x are right"),
+            });
         }
-        if let Some(on_cpu) = on_cpu {
-            let difference = relative_difference(solution.x.values(), on_cpu.x.values());
-            report.fact("difference_from_cpu", difference);
-            // The condition is that of the scaled matrix, so the limit leaves room for uneven unknowns.
-            if difference > (1e3 * condition * BACKWARD_ERROR_LIMIT).max(1e-6) {
-                report.failure =
-                    Some(format!("the CPU's solution differs by {difference:.1e} of its largest value"));
-                return Ok(());
-            }
+        if let Some(second) = second {
+            compare(solution, condition, second, report);
         }
-        match &self.output {
-            Some(path) => report.seconds.time(Phase::Write, || write_block(path, &solution.x)),
-            None => Ok(()),
+        let outputs = self.output.as_deref().map(|path| (path, &solution.x)).into_iter().chain(also);
+        if report.failure.is_some() || outputs.clone().next().is_none() {
+            return Ok(());
         }
+        report.seconds.time(Phase::Write, || {
+            Staged::commit_all(outputs.map(|(path, block)| stage_block(path, block)).collect::<Result<_>>()?)
+        })
+    }
+}
+
+fn compare(solution: &Solution, condition: f64, second: Second, report: &mut Report) {
+    let (name, x, own_error) = match &second {
+        Second::OnCpu(other) => ("cpu", &other.x, other.forward_error),
+        // Its residual is not ours, where that of a singular system has been spread.
+        Second::Reference(Some(x)) => ("reference", x, condition * solution.componentwise_error),
+        Second::Reference(None) => {
+            report.note("not checked: the reference solver, faer, finds no accurate solution of this system");
+            return;
+        }
+    };
+    let columns = (0..x.cols()).map(|c| relative_difference(solution.x.column(c), x.column(c)));
+    let difference = columns.fold(0.0, f64::max);
+    report.fact(&format!("difference_from_{name}"), difference);
+    if difference > (10.0 * (solution.forward_error + own_error)).max(1e-10) {
+        report.failure =
+            Some(format!("the {name} solution differs by {difference:.1e} of its largest value"));
     }
 }

@@ -5,10 +5,10 @@ mod ranks;
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use hotloop::check::relative_difference;
+use hotloop::check::{iterative_reference, relative_difference};
 use hotloop::formats::{load_system, read_vector, write_block};
-use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Solver, Stop};
-use hotloop::matrix::{Csr, Dense, backward_error, norm_2, residual};
+use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver};
+use hotloop::matrix::{Csr, Dense, norm_2};
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Result};
 
@@ -30,7 +30,7 @@ enum PreconditionerName {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum NormName {
-    /// |b - Ax| / |b|
+    /// |b - Ax| / |b|, also with each row divided by its diagonal
     L2,
     /// OpenFOAM's own measure
     Openfoam,
@@ -78,6 +78,11 @@ struct Problem {
 
 impl Arguments {
     pub fn run(self, method: Method, session: &Session) -> Result<Report> {
+        super::files::protect(
+            &self.matrix,
+            &[self.rhs.as_deref(), self.x0.as_deref()],
+            &[self.output.as_deref()],
+        )?;
         if let Some(ranks) = &session.ranks {
             return self.run_on_ranks(method, session, ranks);
         }
@@ -107,12 +112,9 @@ impl Arguments {
         report.seconds.add(Phase::Setup, first_setup.unwrap_or(0.0));
 
         self.describe([a.rows(), a.nnz()], solver.level_rows(), &outcome, &mut report);
-        // Once more, with none of the solver's code.
-        let r = residual(a, &x, b);
-        let size = if controls.norm == Norm::L2 { norm_2(&r) } else { r.iter().map(|r| r.abs()).sum() };
-        judge(size, backward_error(a, &x, b), &outcome, &controls, &mut report);
+        judge(Residual::of(a, &x, b), &outcome, &controls, &mut report);
         if session.options.check && report.failure.is_none() {
-            self.compare_with_cpu(&problem, method, &x, &outcome, &mut report)?;
+            self.check(&backend, &problem, method, (&x, &outcome), &mut report)?;
         }
         if let Some(path) = self.output.filter(|_| report.failure.is_none()) {
             report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;
@@ -140,30 +142,55 @@ impl Arguments {
         report.fact("initial_residual", outcome.initial_residual);
     }
 
-    fn compare_with_cpu(
+    /// Solves again: after a GPU on the CPU, and after the CPU by the textbook's loop.
+    fn check(
         &self,
+        backend: &Backend,
         Problem { a, b, x0 }: &Problem,
         method: Method,
-        x: &[f64],
-        outcome: &Outcome,
+        (x, outcome): (&[f64], &Outcome),
         report: &mut Report,
     ) -> Result<()> {
-        let mut on_cpu = x0.clone();
-        let other = Solver::new(&Backend::Cpu, a, method, self.preconditioner())?.solve(
-            b,
-            &mut on_cpu,
-            &self.controls(),
-        )?;
-        report.fact("iterations_on_cpu", other.iterations);
-        report.fact("difference_from_cpu", relative_difference(x, &on_cpu));
-        // Both residuals have been verified, and how far x may then differ depends on the matrix.
-        let (fewer, more) =
-            (outcome.iterations.min(other.iterations), outcome.iterations.max(other.iterations));
-        if other.stop != Stop::Converged || more / 2 > fewer + 2 {
-            report.failure = Some(format!(
-                "the CPU path disagrees: {:?} after {} iterations",
-                other.stop, other.iterations
-            ));
+        let (mut other, controls) = (x0.clone(), self.controls());
+        let (name, iterations, is_comparable) = if let Backend::Gpu(_) = backend {
+            let on_cpu = Solver::new(&Backend::Cpu, a, method, self.preconditioner())?
+                .solve(b, &mut other, &controls)?;
+            if let Some(cause) = on_cpu.failure() {
+                report.failure = Some(format!("the CPU path disagrees: {cause}"));
+                return Ok(());
+            }
+            ("cpu", on_cpu.iterations, true)
+        } else {
+            let diagonal = a.diagonal();
+            let scaled =
+                |v: &[f64]| norm_2(&Vec::from_iter(v.iter().zip(&diagonal).map(|(v, entry)| v / entry)));
+            let scaled_b = scaled(b);
+            let is_done = |r: &[f64]| match controls.norm {
+                Norm::L2 => {
+                    norm_2(r) <= controls.tolerance * outcome.norm_factor
+                        && scaled(r) <= controls.tolerance * scaled_b
+                }
+                _ => r.iter().map(|r| r.abs()).sum::<f64>() < controls.tolerance * outcome.norm_factor,
+            };
+            let Some(iterations) = iterative_reference(method, (a, b), &mut other, self.max_iter, is_done)
+            else {
+                report.note(
+                    "not checked: the reference, the textbook's method with Jacobi, does not converge here",
+                );
+                return Ok(());
+            };
+            // BiCGStab's count is erratic, and its reference has another shadow.
+            (
+                "reference",
+                iterations,
+                method == Method::Pcg && self.preconditioner() == Preconditioner::Jacobi,
+            )
+        };
+        report.fact(&format!("iterations_on_{name}"), iterations);
+        report.fact(&format!("difference_from_{name}"), relative_difference(x, &other));
+        // Both residuals meet the tolerance, and how far x may then differ depends on the matrix.
+        if is_comparable && iterations.max(outcome.iterations) / 2 > iterations.min(outcome.iterations) + 2 {
+            report.failure = Some(format!("the {name} solver disagrees: it takes {iterations} iterations"));
         }
         Ok(())
     }
@@ -184,6 +211,7 @@ impl Arguments {
 
     fn read(&self, session: &Session, report: &mut Report) -> Result<Problem> {
         let system = report.seconds.time(Phase::Read, || load_system(&self.matrix))?;
+        super::files::order(&self.matrix, system.matrix.shape())?;
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
         session.expect(a.nnz() >= gpu_entries());
         let b = super::rhs::choose(
@@ -202,14 +230,20 @@ impl Arguments {
     }
 }
 
-/// Gives the verdict, from the `size` of a residual that was recomputed outside the solver.
-fn judge(size: f64, backward_error: f64, outcome: &Outcome, controls: &Controls, report: &mut Report) {
-    let residual = size / outcome.norm_factor;
+/// Gives the verdict, from a residual that was recomputed outside the solver.
+fn judge(sizes: Residual, outcome: &Outcome, controls: &Controls, report: &mut Report) {
+    let is_euclidean = controls.norm == Norm::L2;
+    let mut residual = if is_euclidean { sizes.euclidean } else { sizes.sum_of_sizes } / outcome.norm_factor;
     report.fact("residual", residual);
-    report.fact("backward_error", backward_error);
+    if is_euclidean {
+        report.fact("scaled_residual", sizes.scaled);
+        residual = residual.max(sizes.scaled);
+    }
+    report.fact("backward_error", sizes.backward_error);
+    report.fact("componentwise_error", sizes.componentwise_error);
     // Near round-off, two orders of summing a row give residuals that differ.
     let is_confirmed =
-        residual < controls.tolerance || residual < 2.0 * controls.tolerance && backward_error < 1e-14;
+        residual < controls.tolerance || residual < 2.0 * controls.tolerance && sizes.backward_error < 1e-14;
     let doubt =
         || (!is_confirmed).then(|| format!("the recomputed residual is {residual:.3e}, above the tolerance"));
     report.failure = outcome.failure().or_else(doubt);

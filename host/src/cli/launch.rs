@@ -29,9 +29,13 @@ mod absent {
         pub fn join() -> Result<Self> {
             Err(Error::Input(
                 "this hotloop was built without MPI, so each rank would do the whole job; build it with \
-                 `--features mpi`, or start one process"
+                 `--features mpi`, or start one process, or pass `--mpi off` if each has a job of its own"
                     .into(),
             ))
+        }
+
+        pub fn library() -> Option<String> {
+            None
         }
 
         pub fn ranks(&self) -> &Ranks {
@@ -47,14 +51,6 @@ mod absent {
         pub fn abort(&self, _: u8) -> ! {
             match *self {}
         }
-    }
-}
-
-/// Whether a launcher has started several ranks. One that speaks only PMIx does not say how many.
-pub fn has_ranks() -> bool {
-    match ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE"].iter().find_map(env::var_os) {
-        Some(size) => size != "1",
-        None => cfg!(feature = "mpi") && env::var_os("PMIX_RANK").is_some(),
     }
 }
 

@@ -1,12 +1,13 @@
 //! `hotloop lu`
 
+use hotloop::check::direct_reference;
 use hotloop::dense::Solver;
 use hotloop::formats::load_system;
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
 
 use super::Session;
-use super::factored::Files;
+use super::factored::{Files, Second};
 use super::session::while_showing;
 
 /// The cube of the order, for each CPU thread, from which the GPU repays its start.
@@ -25,12 +26,12 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
         let mut report = Report::default();
+        self.files.protect(None)?;
         let system = report.seconds.time(Phase::Read, || load_system(&self.files.matrix))?;
-        let (order, columns) = system.matrix.shape();
-        if order != columns || order > LARGEST_ORDER {
-            let advice = if order == columns { "; use `hotloop solve`, which keeps it sparse" } else { "" };
+        let order = super::files::order(&self.files.matrix, system.matrix.shape())?;
+        if order > LARGEST_ORDER {
             let cause = format!(
-                "`lu` takes a square matrix of order up to {LARGEST_ORDER}, not {order} x {columns}{advice}"
+                "`lu` takes an order of up to {LARGEST_ORDER}, not {order}; use `hotloop solve`, which keeps it sparse"
             );
             return Err(Error::in_file(&self.files.matrix, cause));
         }
@@ -40,17 +41,23 @@ impl Arguments {
         let b = self.files.right_hand_sides(&matrix, order, system.rhs, &mut report)?;
         report.fact("rows", order);
 
+        let explain =
+            |error| self.files.explain(error, "`hotloop solve --allow-singular` solves a consistent system");
         let solve = |backend: &Backend, report: &mut Report| {
             let factor = || while_showing("factoring", || Solver::new(backend, &matrix));
-            let mut solver = report.seconds.time(Phase::Factor, factor)?;
-            Ok((report.seconds.time(Phase::Solve, || solver.solve(&b))?, solver.condition()))
+            let mut solver = report.seconds.time(Phase::Factor, factor).map_err(explain)?;
+            Ok((report.seconds.time(Phase::Solve, || solver.solve(&b)).map_err(explain)?, solver.condition()))
         };
         let backend = session.backend(is_large)?;
         let (solution, condition) =
             session.measure(&backend, &mut report, |report| solve(&backend, report))?;
-        let on_cpu =
-            session.options.check.then(|| solve(&Backend::Cpu, &mut Report::default())).transpose()?;
-        self.files.deliver(&solution, condition, on_cpu.map(|(solution, _)| solution), &mut report)?;
+        report.fact("rank", order);
+        let second = match backend {
+            _ if !session.options.check => None,
+            Backend::Gpu(_) => Some(Second::OnCpu(solve(&Backend::Cpu, &mut Report::default())?.0)),
+            Backend::Cpu => Some(Second::Reference(direct_reference(&matrix.to_sparse()?, &b, false))),
+        };
+        self.files.deliver(&solution, condition, second, None, &mut report)?;
         Ok(report)
     }
 }

@@ -6,9 +6,11 @@ mod check;
 mod completions;
 mod demo;
 mod factored;
+mod files;
 mod info;
 mod krylov;
 mod launch;
+mod launcher;
 mod lu;
 mod merge;
 mod rhs;
@@ -25,6 +27,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use clap::{Parser, Subcommand};
+use hotloop::gpu::Workload;
 use hotloop::iterative::Method;
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
@@ -78,6 +81,20 @@ enum Command {
 }
 
 impl Command {
+    /// The kernels that the driver must compile for a GPU to be of use. One module stands for all where the command
+    /// is about the card.
+    fn workloads(&self) -> &'static [Workload] {
+        match self {
+            Self::Stats(_) => &[Workload::Stats],
+            Self::Spmv(_) | Self::Pcg(_) | Self::Bicgstab(_) => &[Workload::Iterative],
+            Self::Lu(_) => &[Workload::Dense],
+            Self::Solve(_) => &[Workload::Direct],
+            Self::Merge(_) | Self::Bench(_) | Self::Check(_) | Self::Info(_) | Self::Demo(_) => {
+                &[Workload::Probe]
+            }
+        }
+    }
+
     fn run(self, session: &Session) -> Result<Report> {
         let start = Instant::now();
         let mut report = match self {
@@ -99,6 +116,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
+    hotloop::memory::leave_refusals_to_the_allocator();
     let (command, options) = match Cli::parse() {
         Cli { command: Request::Report(command), options } => (*command, options),
         Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
@@ -106,18 +124,22 @@ pub fn main() -> ExitCode {
     #[cfg(unix)]
     tidy_up_if_interrupted();
     let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
-    ExitCode::from(if is_shared && launch::has_ranks() {
-        World::join().map_or_else(|error| status(Err(error)), |world| run_as_rank(command, options, world))
-    } else {
-        status(command.run(&Session::new(options, None)).and_then(|report| conclude(report, options)))
+    let workloads = command.workloads();
+    ExitCode::from(match if is_shared { launcher::join(options.mpi) } else { Ok(None) } {
+        Ok(Some(world)) => run_as_rank(command, options, world),
+        Ok(None) => status(
+            command.run(&Session::new(options, workloads, None)).and_then(|report| conclude(report, options)),
+        ),
+        Err(error) => status(Err(error)),
     })
 }
 
 fn run_as_rank(command: Command, mut options: Options, world: World) -> u8 {
     let ranks = world.ranks().clone();
     IS_QUIET.store(ranks.rank() > 0, Ordering::Relaxed);
+    let workloads = command.workloads();
     let report = launch::settle(&world, &mut options)
-        .and_then(|()| command.run(&Session::new(options, Some(ranks.clone()))))
+        .and_then(|()| command.run(&Session::new(options, workloads, Some(ranks.clone()))))
         .unwrap_or_else(|error| launch::fail(&world, &error));
     let status = if ranks.rank() == 0 { status(conclude(report, options)) } else { 0 };
     world.leave();

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use hotloop::cluster::Ranks;
+use hotloop::gpu::Workload;
 use hotloop::report::{KernelTime, Phases, Report, median};
 use hotloop::{Backend, Gpu, Result};
 use indicatif::ProgressBar;
+
+use super::launcher::Sharing;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Choice {
@@ -37,20 +40,25 @@ pub struct Options {
     /// Warm up once, run N times, and report each phase's median
     #[arg(long, global = true, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub repeat: Option<u32>,
+    /// Whether processes that were started together share one job
+    #[arg(long, global = true, value_enum, default_value = "auto", ignore_case = true)]
+    pub mpi: Sharing,
 }
 
 pub struct Session {
     pub options: Options,
     /// Under `mpirun`, for the commands that share their work.
     pub ranks: Option<Ranks>,
+    /// The kernels that a GPU must be able to run.
+    workloads: &'static [Workload],
     starting: Cell<Option<JoinHandle<Result<Gpu>>>>,
     gpu: OnceCell<Gpu>,
 }
 
 impl Session {
     /// With `--backend gpu`, the driver starts at once, behind the reading of input.
-    pub fn new(options: Options, ranks: Option<Ranks>) -> Self {
-        let session = Self { options, ranks, starting: Cell::new(None), gpu: OnceCell::new() };
+    pub fn new(options: Options, workloads: &'static [Workload], ranks: Option<Ranks>) -> Self {
+        let session = Self { options, ranks, workloads, starting: Cell::new(None), gpu: OnceCell::new() };
         session.expect(false);
         session
     }
@@ -59,23 +67,12 @@ impl Session {
         self.options.backend == Choice::Gpu || (self.options.backend == Choice::Auto && large)
     }
 
-    /// Starts the driver in the background, if a job that is `large`, or is not, would take the GPU.
+    /// Starts the driver and compiles the kernels in the background, if a job that is `large`, or is not, would take the GPU.
     pub fn expect(&self, large: bool) {
         if self.wants_gpu(large) && self.gpu.get().is_none() {
-            let ordinal = self.options.device;
-            self.starting
-                .set(self.starting.take().or_else(|| Some(thread::spawn(move || Gpu::open(ordinal)))));
-        }
-    }
-
-    /// As [`Session::expect`], and then has the driver compile the kernels that `load` asks for.
-    pub fn expect_kernels(&self, large: bool, load: fn(&Gpu) -> Result<()>) {
-        self.expect(large);
-        if let Some(starting) = self.starting.take() {
-            self.starting.set(Some(thread::spawn(move || {
-                let gpu = starting.join().expect("opening a GPU does not panic")?;
-                load(&gpu).map(|()| gpu)
-            })));
+            let (ordinal, workloads) = (self.options.device, self.workloads);
+            let open = move || Gpu::open(ordinal)?.load(workloads);
+            self.starting.set(self.starting.take().or_else(|| Some(thread::spawn(open))));
         }
     }
 
@@ -92,9 +89,7 @@ impl Session {
                     return Err(error);
                 }
                 // Having no GPU is ordinary; having one that fails deserves a word.
-                Err(error) if Gpu::count().is_ok() => {
-                    super::warn(&format_args!("{error}; running on the CPU"))
-                }
+                Err(error) if !Gpu::is_absent() => super::warn(&format_args!("{error}; running on the CPU")),
                 Err(_) => {}
             }
         }

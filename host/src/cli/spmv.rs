@@ -28,6 +28,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
+        super::files::protect(&self.matrix, &[self.x.as_deref()], &[self.output.as_deref()])?;
         let mut report = Report::default();
         let load = || while_showing("reading", || load_system(&self.matrix)?.matrix.into_sparse());
         let a = report.seconds.time(Phase::Read, load)?;

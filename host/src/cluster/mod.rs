@@ -21,7 +21,9 @@ mod world;
 pub use balance::{Balancer, Dynamic, Lap, nominal_speed, static_shares};
 pub use ranks::{Ranks, Transport};
 pub use share::Period;
-pub use solver::{Residual, Solver};
+pub use solver::Solver;
+
+pub use crate::iterative::Residual;
 pub use stats::{own_runs, reduce};
 pub use system::{Numbering, System};
 #[cfg(feature = "mpi")]

@@ -11,8 +11,7 @@ use crate::iterative::engine::{AnyEngine, Engine};
 use crate::iterative::gpu::GpuKernels;
 use crate::iterative::multigrid::Recipe;
 use crate::iterative::pattern::Pattern;
-use crate::iterative::{Controls, Method, Outcome, Preconditioner};
-use crate::matrix::{LinearMap, backward_error_of, norm_2, norm_inf, residual};
+use crate::iterative::{Controls, Method, Outcome, Preconditioner, Residual};
 use crate::{Backend, Result};
 
 trait RankedEngine: AnyEngine {
@@ -40,14 +39,6 @@ fn start<K: Local>(device: K::Device, share: Share, method: Method) -> Result<Bo
 /// after a balancer has moved rows.
 pub struct Solver(Box<dyn RankedEngine>);
 
-/// The size of `b - A x` over all ranks.
-#[derive(Clone, Copy, Debug)]
-pub struct Residual {
-    pub euclidean: f64,
-    pub sum_of_sizes: f64,
-    pub backward_error: f64,
-}
-
 impl Solver {
     pub fn new(
         ranks: &Ranks,
@@ -63,7 +54,7 @@ impl Solver {
         let share = Share::new(ranks, top, balancer)?;
         Ok(Self(match backend {
             Backend::Cpu => start::<CpuKernels>((), share, method)?,
-            Backend::Gpu(gpu) => start::<GpuKernels>(gpu.clone(), share, method)?,
+            Backend::Gpu(gpu) => start::<GpuKernels>(gpu.fork(false)?, share, method)?,
         }))
     }
 
@@ -87,16 +78,8 @@ impl Solver {
         let (b, x) = (home.shift(ranks, &top.a.rows, b)?, home.shift(ranks, &top.a.rows, x)?);
         let (window, halo) = top.a.halo(ranks, &top.a.rows)?;
         let a = window.narrow(&top.a.own)?;
-        let r = residual(&a, &window.join(&x, &halo.fetch(ranks, &x)?), &b);
-        let sum = r.iter().map(|r| r.abs()).sum();
-        let all = ranks.all([norm_2(&r), sum, norm_inf(&r), a.norm_inf(), norm_inf(&x), norm_inf(&b)])?;
-        let of_ranks = |k: usize| Vec::from_iter(all.iter().map(|norms| norms[k]));
-        let [r, a, x, b] = [2, 3, 4, 5].map(|k| norm_inf(&of_ranks(k)));
-        Ok(Residual {
-            euclidean: norm_2(&of_ranks(0)),
-            sum_of_sizes: of_ranks(1).iter().sum(),
-            backward_error: backward_error_of(r, a, x, b),
-        })
+        let diagonal = top.a.diagonal(ranks);
+        Residual::among(&a, &diagonal, &window.join(&x, &halo.fetch(ranks, &x)?), &b, |own| ranks.all(own))
     }
 
     /// The rows of each multigrid level over all ranks, from the finest.

@@ -31,6 +31,12 @@ impl World {
         Ok(Self { universe: ManuallyDrop::new(universe), ranks })
     }
 
+    /// The first words with which the MPI library describes itself, such as `Open MPI v4.1.4`. It need not be started.
+    pub fn library() -> Option<String> {
+        let text = mpi::environment::library_version().ok()?;
+        Some(text.split([',', '\n', '\0']).next()?.split_whitespace().collect::<Vec<_>>().join(" "))
+    }
+
     pub fn ranks(&self) -> &Ranks {
         &self.ranks
     }

@@ -28,6 +28,7 @@ pub(crate) struct GpuStorage {
     pub matrix: Buffer<f64>,
     pivots: Buffer<u32>,
     mail: Buffer<Letter>,
+    tickets: Buffer<u32>,
     panel_blocks: usize,
     panel_width: usize,
 }
@@ -56,6 +57,7 @@ impl GpuStorage {
             matrix: gpu.upload(matrix.values())?,
             pivots: gpu.allocate(order)?,
             mail: gpu.allocate(Panel::MAIL)?,
+            tickets: gpu.zeroed(1)?,
             panel_blocks,
             panel_width,
         })
@@ -239,6 +241,7 @@ impl Storage for GpuStorage {
                     matrix: self.matrix.input(),
                     vectors: vectors.output(),
                     mail: mail.output(),
+                    tickets: self.tickets.output(),
                     order: self.order as u32,
                     upper: upper.into(),
                     transposed: transposed.into(),

@@ -7,8 +7,9 @@ use super::cpu::CpuStorage;
 use super::gpu::GpuStorage;
 use crate::accuracy::check_square;
 use crate::matrix::Dense;
+use crate::process::with_threads;
 use crate::report::Cost;
-use crate::{Backend, Error, Result};
+use crate::{Backend, Error, Result, memory, products};
 
 /// How far a factorisation goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,7 +51,10 @@ pub struct Lu {
 
 impl Lu {
     pub fn factor(backend: &Backend, matrix: &Dense, extent: Extent) -> Result<Self> {
-        Self::factor_in(backend, Cow::Borrowed(matrix), extent)
+        with_threads(|| {
+            memory::ensure(size_of_val(matrix.values()), "the factorisation")?;
+            Self::factor_in(backend, Cow::Borrowed(matrix), extent)
+        })
     }
 
     pub(super) fn factor_in(backend: &Backend, matrix: Cow<Dense>, extent: Extent) -> Result<Self> {
@@ -68,6 +72,7 @@ impl Lu {
             |storage: &mut dyn Storage| blocked::factor(storage, columns + shift, pivot_rows + shift);
         let storage: Box<dyn Storage> = match backend {
             Backend::Cpu => {
+                products::prepare()?;
                 let mut storage = CpuStorage::new(matrix.into_owned());
                 factor(&mut storage)?;
                 Box::new(storage)

@@ -5,27 +5,60 @@ use std::borrow::Cow;
 use rayon::prelude::*;
 
 use super::{Extent, Lu};
-use crate::accuracy::{self, Inverse, Scaling, Solution, nearest_power_of_two};
-use crate::matrix::{Dense, LinearMap, norm_inf};
-use crate::{Backend, Result};
+use crate::accuracy::{
+    self, Aside, Factored, Inverse, Profile, Scaling, Solution, Verdict, nearest_power_of_two,
+};
+use crate::direct::{self, Kind, Options};
+use crate::matrix::{Csr, Dense, LinearMap, norm_inf};
+use crate::process::with_threads;
+use crate::{Backend, Error, Result, memory};
 
 /// A dense matrix that has been scaled, factored and found not to be singular.
 pub struct Solver<'a> {
+    backend: Backend,
     matrix: &'a Dense,
-    scaling: Scaling,
-    lu: Lu,
+    factors: Option<Factors>,
+    effort: Effort,
     condition: f64,
 }
 
+/// Each is tried when the one before has proved too inexact.
+#[derive(Clone, Copy, PartialEq)]
+enum Effort {
+    Usual,
+    /// Partial pivoting lets entries double with every column only if the columns come in a fatal order.
+    Shuffled,
+    /// The sparse solver scales by matching, and can set null pivots aside.
+    Multifrontal,
+}
+
+impl Effort {
+    fn next(self) -> Self {
+        if self == Self::Usual { Self::Shuffled } else { Self::Multifrontal }
+    }
+}
+
+enum Factors {
+    Dense(Box<(Scaled, Profile)>),
+    Sparse(Box<direct::Solver>),
+}
+
 impl<'a> Solver<'a> {
+    /// Fails with [`Error::Singular`] if the matrix has no inverse to the digits that it has. For the rank and the
+    /// solutions of such a matrix, use [`direct::Solver`].
     pub fn new(backend: &Backend, matrix: &'a Dense) -> Result<Self> {
-        accuracy::check_square(matrix.rows(), matrix.cols())?;
-        accuracy::check_finite(matrix.values(), "the matrix")?;
-        let (scaling, scaled) = equilibrate(matrix)?;
-        let mut lu = Lu::factor_in(backend, Cow::Owned(scaled), Extent::whole(matrix.rows()))?;
-        let condition =
-            accuracy::judge(matrix, &scaling, || None, &mut Unscaled { lu: &mut lu, scaling: &scaling })?;
-        Ok(Self { matrix, scaling, lu, condition })
+        with_threads(|| {
+            accuracy::check_square(matrix.rows(), matrix.cols())?;
+            accuracy::check_finite(matrix.values(), "the matrix")?;
+            let mut solver = Self {
+                backend: backend.clone(),
+                matrix,
+                factors: None,
+                effort: Effort::Usual,
+                condition: 1.0,
+            };
+            solver.factor(Effort::Usual).map(|()| solver)
+        })
     }
 
     /// An estimate, in the infinity norm, for the scaled matrix.
@@ -33,24 +66,80 @@ impl<'a> Solver<'a> {
         self.condition
     }
 
-    /// Solves for each column of `b`, with refinement.
+    /// Solves for each column of `b`, and refines. Fails unless every row of every column is satisfied to
+    /// [`accuracy::BACKWARD_ERROR_LIMIT`], and some digit of `x` is right.
     pub fn solve(&mut self, b: &Dense) -> Result<Solution> {
-        accuracy::check_right_hand_sides(b, self.matrix.rows())?;
-        accuracy::refine(
-            self.matrix,
-            &self.scaling,
-            &mut Unscaled { lu: &mut self.lu, scaling: &self.scaling },
-            b,
-        )
+        with_threads(|| {
+            accuracy::check_right_hand_sides(b, self.matrix.rows())?;
+            loop {
+                memory::ensure(48 * b.rows() * (b.cols() + 8), "the solve")?;
+                let solved = match &mut self.factors {
+                    Some(Factors::Dense(dense)) => dense
+                        .0
+                        .with(self.matrix, &dense.1, |system| system.refine(b, None))
+                        .and_then(|solution| solution.verified(true)),
+                    Some(Factors::Sparse(solver)) => return solver.solve(b),
+                    None => {
+                        return Err(Error::Input(
+                            "the matrix has no factors, after an earlier failure".into(),
+                        ));
+                    }
+                };
+                match solved {
+                    Ok(solution) if solution.is_converged || !self.fits_a_sparse_matrix() => {
+                        return solution.usable(self.condition);
+                    }
+                    Ok(_) | Err(Error::Numerical(_)) => self.factor(self.effort.next())?,
+                    Err(other) => return Err(other),
+                }
+            }
+        })
+    }
+
+    fn fits_a_sparse_matrix(&self) -> bool {
+        2 * self.matrix.values().par_iter().filter(|value| **value != 0.0).count() <= Csr::LIMIT
+    }
+
+    fn factor(&mut self, effort: Effort) -> Result<()> {
+        let (a, order) = (self.matrix, self.matrix.rows());
+        (self.factors, self.effort) = (None, effort);
+        if effort == Effort::Multifrontal {
+            if !self.fits_a_sparse_matrix() {
+                return Err(Error::Numerical(
+                    "the matrix is singular, or too badly scaled for partial pivoting".into(),
+                ));
+            }
+            let options = Options { kind: Some(Kind::Lu), ..Options::default() };
+            let mut solver = direct::Solver::analyse(&self.backend, a.to_sparse()?, options)?;
+            self.condition = solver.factor()?.condition;
+            self.factors = Some(Factors::Sparse(Box::new(solver)));
+            return Ok(());
+        }
+
+        let mut columns = Vec::from_iter(0..order);
+        if effort == Effort::Shuffled {
+            fastrand::Rng::with_seed(5).shuffle(&mut columns);
+        }
+        let (scaling, scaled) = equilibrate(a, &columns)?;
+        let lu = Lu::factor_in(&self.backend, Cow::Owned(scaled), Extent::whole(order))?;
+        let mut scaled = Scaled { lu, scaling, columns };
+        let profile = Profile::new(a, a.values(), &scaled.scaling.clone(), &mut scaled)?;
+        if matches!(scaled.with(a, &profile, |system| system.judge())?, Verdict::Regular) {
+            self.condition = profile.condition();
+            self.factors = Some(Factors::Dense(Box::new((scaled, profile))));
+            return Ok(());
+        }
+        drop(scaled);
+        self.factor(effort.next())
     }
 }
 
-/// Brings the largest entry of each row, and then of each column, near one.
-fn equilibrate(matrix: &Dense) -> Result<(Scaling, Dense)> {
+/// Brings the largest entry of each row, and then of each column, near one, and puts the `columns` in that order.
+fn equilibrate(matrix: &Dense, columns: &[usize]) -> Result<(Scaling, Dense)> {
     let peaks = matrix.fold_rows(|_| 0.0, |peak: f64, _, value| peak.max(value.abs()));
     let rows: Vec<f64> = peaks.into_iter().map(|peak| nearest_power_of_two(1.0 / peak)).collect();
     let mut scaled = Dense::try_zeros(matrix.rows(), matrix.cols())?;
-    let scale_column = |(j, column): (usize, &mut [f64])| {
+    let scale_column = |(column, &j): (&mut [f64], &usize)| {
         column
             .iter_mut()
             .zip(matrix.column(j))
@@ -60,30 +149,62 @@ fn equilibrate(matrix: &Dense) -> Result<(Scaling, Dense)> {
         column.iter_mut().for_each(|value| *value *= scale);
         scale
     };
-    let columns =
-        scaled.values_mut().par_chunks_mut(matrix.rows().max(1)).enumerate().map(scale_column).collect();
-    Ok((Scaling::new(rows, columns), scaled))
+    let in_order: Vec<f64> =
+        scaled.values_mut().par_chunks_mut(matrix.rows().max(1)).zip(columns).map(scale_column).collect();
+    let mut scales = vec![1.0; columns.len()];
+    columns.iter().zip(in_order).for_each(|(&j, scale)| scales[j] = scale);
+    Ok((Scaling::new(rows, scales), scaled))
 }
 
-/// The inverse of `A`, from the factors of `R A C`.
-struct Unscaled<'a> {
-    lu: &'a mut Lu,
-    scaling: &'a Scaling,
+/// The factors of `R A C`, with its columns in the order of `columns`.
+struct Scaled {
+    lu: Lu,
+    scaling: Scaling,
+    columns: Vec<usize>,
 }
 
-impl Inverse for Unscaled<'_> {
+impl Scaled {
+    fn with<T>(&mut self, a: &Dense, profile: &Profile, work: impl FnOnce(&mut Factored<Dense>) -> T) -> T {
+        let scaling = &self.scaling.clone();
+        work(&mut Factored { a, scaling, profile, aside: &Aside::default(), inverse: self })
+    }
+}
+
+impl Inverse for Scaled {
     fn apply(&mut self, block: &mut Dense, transposed: bool) -> Result<()> {
-        let scale = |block: &mut Dense, scales: &[f64]| {
-            block
-                .values_mut()
-                .iter_mut()
-                .zip(scales.iter().cycle())
-                .for_each(|(value, scale)| *value *= scale);
-        };
         let (before, after) = self.scaling.around_solve(transposed);
-        scale(block, before);
-        self.lu.solve(block, transposed)?;
-        scale(block, after);
+        let place = |k: usize, is_column: bool| if is_column { self.columns[k] } else { k };
+        let mut ordered = Dense::from_fn(block.rows(), block.cols(), |k, c| {
+            let i = place(k, transposed);
+            block[(i, c)] * before[i]
+        });
+        self.lu.solve(&mut ordered, transposed)?;
+        for c in 0..block.cols() {
+            for (k, x) in ordered.column(c).iter().enumerate() {
+                let i = place(k, !transposed);
+                block[(i, c)] = x * after[i];
+            }
+        }
         Ok(())
     }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::accuracy::tests::{assert_inverts, backends, lopsided};
+    use crate::matrix::Matrix;
+
+    fn solves_with_the_transpose(backend: &Backend) {
+        let sparse = lopsided(101, 37);
+        let a = Matrix::Sparse(sparse.clone()).into_dense().unwrap();
+        let mut solver = Solver::new(backend, &a).unwrap();
+        for effort in [Effort::Usual, Effort::Shuffled] {
+            solver.factor(effort).unwrap();
+            let Some(Factors::Dense(dense)) = &mut solver.factors else { panic!("these factors are dense") };
+            assert_inverts(&sparse, &mut dense.0).unwrap();
+        }
+    }
+
+    backends!(solves_with_the_transpose);
 }

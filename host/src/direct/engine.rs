@@ -1,6 +1,6 @@
 //! What the multifrontal traversal asks of a backend.
 
-use hotloop_device::direct::Outcome;
+use hotloop_device::direct::{Limits, Outcome};
 
 use super::front::Front;
 use super::problem::Problem;
@@ -25,11 +25,10 @@ pub(super) trait Engine: Send {
     /// Forgets any earlier factorisation, and gives the batches of the next.
     fn begin(&mut self) -> Vec<Batch>;
 
-    /// Assembles the batch and factors its panels. A pivot stands if no entry of its column of `L` exceeds
-    /// `limit`. Gives the outcomes of each front's windows, front after front.
+    /// Assembles the batch and factors its panels. Gives the outcomes of each front's windows, front after front.
     ///
     /// It may be called again for the same batch, after the fronts have changed.
-    fn eliminate(&mut self, job: Job, batch: &Batch, limit: f64) -> Result<Vec<Outcome>>;
+    fn eliminate(&mut self, job: Job, batch: &Batch, limits: Limits) -> Result<Vec<Outcome>>;
 
     /// Keeps the last elimination, computes its update matrices, and lets go of the children's.
     fn accept(&mut self, job: Job, batch: &Batch) -> Result<()>;

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use hotloop_device::direct::{Limits, NO_VARIABLE};
+
 use super::Kind;
 use super::engine::{Engine, Job};
 use super::front::Front;
@@ -10,7 +12,7 @@ use super::schedule::Batch;
 use crate::matrix::{Csr, Dense, norm_inf};
 use crate::{Error, Result};
 
-/// How large an entry of `L` may be before its pivot is delayed.
+/// How large the entries of the factors may be before a pivot is delayed.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Threshold {
     Usual,
@@ -19,13 +21,17 @@ pub(super) enum Threshold {
 }
 
 impl Threshold {
-    /// A delayed row meets pivots that it was not tested against, so a batch can fail again. The limit
+    /// A delayed row meets pivots that it was not tested against, so a batch can fail again. The usual limit
     /// gives way from the third attempt on, and leaves the rest to refinement.
-    fn limit(self, attempt: i32) -> f64 {
-        match self {
-            Self::Usual => 100.0 * 10f64.powi((attempt - 1).max(0)),
-            Self::Strict => 4.0,
-        }
+    ///
+    /// Small multipliers alone still let `U` double with every pivot, as in Wilkinson's matrix. The strict limit on it
+    /// gives way below a root, where there is no later front to wait for.
+    fn limits(self, attempt: i32, level: isize, negligible: f64) -> Limits {
+        let (multiplier, growth) = match self {
+            Self::Usual => (100.0 * 10f64.powi((attempt - 1).max(0)), f64::INFINITY),
+            Self::Strict => (4.0, 1e4 * 10f64.powi(-level.min(0) as i32)),
+        };
+        Limits { negligible, multiplier, growth }
     }
 }
 
@@ -36,6 +42,8 @@ pub(super) struct Factors {
     pub batches: Vec<(Batch, f64)>,
     /// The negative eigenvalues of `D`.
     pub negative: usize,
+    /// The row and column variables that had no pivot. Solves ignore the first, and make the second zero.
+    pub null: Vec<[u32; 2]>,
 }
 
 /// Factors the problem that `engine` has loaded. `None` if Cholesky meets a pivot that is not positive.
@@ -44,11 +52,12 @@ pub(super) fn factor(
     problem: &Problem,
     matrix: &Csr,
     threshold: Threshold,
+    negligible: f64,
 ) -> Result<Option<Factors>> {
     let mut fronts = Front::all_of(&problem.tree);
     let mut pending = engine.begin();
     pending.reverse();
-    let (mut done, mut negative) = (Vec::new(), 0);
+    let (mut done, mut negative, mut null) = (Vec::new(), 0, Vec::new());
     while let Some(mut batch) = pending.pop() {
         for &f in batch.fronts.iter().filter(|_| batch.level >= 0) {
             let inherited =
@@ -59,19 +68,28 @@ pub(super) fn factor(
         batch.fronts.sort_by_key(|&f| Reverse(fronts[f].pivots));
 
         for attempt in 0.. {
-            let limit = if problem.kind == Kind::Cholesky { f64::INFINITY } else { threshold.limit(attempt) };
-            let outcomes = engine.eliminate(Job { problem, matrix, fronts: &fronts }, &batch, limit)?;
-            let (mut rest, mut failed) = (&outcomes[..], false);
+            let limits = threshold.limits(attempt, batch.level, negligible);
+            let outcomes = engine.eliminate(Job { problem, matrix, fronts: &fronts }, &batch, limits)?;
+            let (mut rest, mut failed, mut spent) = (&outcomes[..], false, Vec::new());
             for &f in &batch.fronts {
                 let own;
                 (own, rest) = rest.split_at(fronts[f].windows());
-                failed |= fronts[f].delay_failures(own);
+                // A tail's first window has its largest entry.
+                if batch.level < 0 && attempt == 0 && own.iter().all(|outcome| outcome.taken == 0) {
+                    fronts[f].is_null = true;
+                }
+                if fronts[f].is_null {
+                    spent.extend(fronts[f].head.iter().filter(|slot| slot[0] != NO_VARIABLE));
+                } else {
+                    failed |= fronts[f].delay_failures(own);
+                }
             }
             if !failed {
                 let signs = outcomes
                     .iter()
                     .map(|outcome| (outcome.negative & !u64::MAX.unbounded_shl(outcome.passed)).count_ones());
                 negative += signs.sum::<u32>() as usize;
+                null.append(&mut spent);
                 break;
             }
             if problem.kind == Kind::Cholesky {
@@ -94,21 +112,20 @@ pub(super) fn factor(
         }
         done.push(batch);
     }
-    Ok(Some(Factors { fronts, batches: done.into_iter().zip(engine.finish()?).collect(), negative }))
+    Ok(Some(Factors { fronts, batches: done.into_iter().zip(engine.finish()?).collect(), negative, null }))
 }
 
 /// A new parent for a root that has delayed pivots. Its slots bring large entries into the same windows, the
-/// largest of all into the first, so it eliminates something unless all that is left is zero.
+/// largest of all into the first, so it eliminates something unless all that is left is negligible.
 fn tail_of(root: usize, engine: &dyn Engine, job: Job) -> Result<Front> {
     let (front, is_lu) = (&job.fronts[root], job.problem.kind == Kind::Lu);
     let (delayed, n) = (front.delayed(), front.delayed().len());
-    if front.own.is_empty() && front.eliminated() == 0 {
-        let (order, rank) = (job.matrix.rows(), job.matrix.rows() - n);
-        return Err(Error::Singular(format!("its rank is at most {rank} of {order}")));
-    }
     let stored = engine.update_matrix(job, root)?;
     let rest = Dense::from_fn(n, n, |i, j| if is_lu || i >= j { stored[(i, j)] } else { stored[(j, i)] });
     let peaks: Vec<f64> = (0..n).map(|j| norm_inf(rest.column(j))).collect();
+    if !norm_inf(&peaks).is_finite() {
+        return Err(Error::Numerical("the factors overflow double precision".into()));
+    }
     let mut columns: Vec<usize> = (0..n).collect();
     columns.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
 

@@ -17,6 +17,8 @@ pub(super) struct Front {
     /// Where the rest of the slots' variables lie in the tree's `borders`.
     pub border: Range<usize>,
     pub children: Vec<usize>,
+    /// Whether all its entries are negligible. Its factors are then zero.
+    pub is_null: bool,
 }
 
 impl Front {

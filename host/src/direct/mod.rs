@@ -24,12 +24,12 @@ mod factor;
 mod front;
 mod gpu;
 mod problem;
+mod rank;
 mod schedule;
 mod solver;
 mod summary;
 mod survey;
 
-pub use gpu::load_kernels;
 pub use hotloop_device::direct::Kind;
-pub use solver::{Options, Solver};
+pub use solver::{OnSingular, Options, Solver};
 pub use summary::{Inertia, Level, Summary};

@@ -2,7 +2,6 @@
 
 use super::Kind;
 use super::front::Front;
-use crate::{Error, Result};
 
 /// Fronts at one distance from their roots, factored together.
 ///
@@ -80,31 +79,5 @@ impl Schedule {
         }
         batches.reverse();
         Self { factor_lens: batches.iter().map(|batch| factors(&batch.fronts)).collect(), batches, work_len }
-    }
-}
-
-/// A number of values, as the memory that they take.
-pub(super) fn size_text(values: usize) -> String {
-    let bytes = 8.0 * values as f64;
-    let (unit, name) =
-        [(1e9, "GB"), (1e6, "MB")].into_iter().find(|&(unit, _)| bytes >= unit).unwrap_or((1e3, "kB"));
-    format!("{:.2} {name}", (100.0 * bytes / unit).ceil() / 100.0)
-}
-
-/// Refuses what the host cannot hold, since the system would grant the memory and then end the process.
-pub(super) fn check_host_memory(values: usize) -> Result<()> {
-    let status = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-    let kilobytes = |name: &str| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.trim_end_matches("kB").trim().parse::<usize>().ok())
-    };
-    match kilobytes("MemAvailable:").map(|free| (free + kilobytes("SwapFree:").unwrap_or(0)) * 1024 / 8) {
-        Some(available) if available < values => Err(Error::Machine(format!(
-            "the factorisation needs {} of host memory, and {} are available",
-            size_text(values),
-            size_text(available)
-        ))),
-        _ => Ok(()),
     }
 }

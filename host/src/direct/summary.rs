@@ -8,8 +8,9 @@ use super::Kind;
 use super::factor::Factors;
 use super::front::Front;
 use super::problem::Problem;
+use crate::accuracy::{Aside, Profile};
 
-/// How many eigenvalues have each sign. A matrix with a zero one is refused as singular.
+/// How many eigenvalues have each sign.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct Inertia {
     pub positive: usize,
@@ -37,8 +38,16 @@ pub struct Summary {
     pub is_matched: bool,
     /// For Cholesky and LDLt.
     pub inertia: Option<Inertia>,
-    /// An estimate, in the infinity norm, for the scaled matrix.
+    /// The order, less the number of free unknowns.
+    pub rank: usize,
+    /// For each null vector, an unknown that it moves, ascending. With these held, the matrix has an inverse.
+    pub free_unknowns: Vec<usize>,
+    /// As many equations, which follow from the others.
+    pub dependent_rows: Vec<usize>,
+    /// An estimate, in the infinity norm, for the scaled matrix with its free unknowns held.
     pub condition: f64,
+    /// The significant digits that the values were found to have, if fewer than a double's.
+    pub digits: Option<u32>,
     /// The entries of `L`, or for LU of `L` and `U`, with the zeros inside fronts.
     pub factor_nnz: usize,
     /// How often a pivot was passed up to a parent.
@@ -56,7 +65,13 @@ pub(super) fn operations(kind: Kind, pivots: usize, passed: usize) -> f64 {
 }
 
 impl Summary {
-    pub(super) fn new(problem: &Problem, factors: &Factors, condition: f64, streamed_bytes: usize) -> Self {
+    pub(super) fn new(
+        problem: &Problem,
+        factors: &Factors,
+        aside: &Aside,
+        profile: &Profile,
+        streamed_bytes: usize,
+    ) -> Self {
         let kind = problem.kind;
         let mut levels = BTreeMap::<usize, Level>::new();
         for (batch, seconds) in &factors.batches {
@@ -75,14 +90,19 @@ impl Summary {
             let lower = pivots * (pivots + 1) / 2 + pivots * front.passed();
             if kind == Kind::Lu { 2 * lower - pivots } else { lower }
         };
-        let order = problem.rank.len();
+        let zero = aside.columns.len();
+        let rank = problem.rank.len() - zero;
         let is_negated = problem.scaling.rows.first().is_some_and(|&scale| scale < 0.0);
-        let negative = if is_negated { order - factors.negative } else { factors.negative };
+        let negative = if is_negated { rank - factors.negative } else { factors.negative };
         Self {
             kind,
             is_matched: problem.is_matched,
-            inertia: (kind != Kind::Lu).then(|| Inertia { positive: order - negative, negative, zero: 0 }),
-            condition,
+            inertia: (kind != Kind::Lu).then(|| Inertia { positive: rank - negative, negative, zero }),
+            rank,
+            free_unknowns: aside.columns.clone(),
+            dependent_rows: aside.rows.clone(),
+            condition: profile.condition(),
+            digits: profile.rounding.digits(),
             factor_nnz: factors.fronts.iter().map(entries).sum(),
             delayed_pivots: factors.fronts.iter().map(|front| front.delayed().len()).sum(),
             streamed_bytes,

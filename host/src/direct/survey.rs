@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::matrix::Csr;
+use crate::{Result, memory};
 
 /// Mirrored entries that differ by less than this are assembly's rounding, which refinement removes.
 const ASYMMETRY: f64 = 8.0 * f64::EPSILON;
@@ -13,6 +14,8 @@ pub(super) struct Survey {
     pub has_symmetric_pattern: bool,
     /// An entry whose mirror image has another value.
     pub asymmetry: Option<(usize, usize)>,
+    /// Whether not even round-off sets mirrored entries apart.
+    pub is_exactly_symmetric: bool,
     /// One over the root of each diagonal entry's size, if that alone scales the matrix well.
     pub diagonal_scale: Option<Vec<f64>>,
     /// The sign of the diagonal, if the matrix passes the quick tests for being definite.
@@ -24,6 +27,7 @@ pub(super) struct Survey {
 struct Findings {
     mirrored: usize,
     asymmetry: Option<(usize, usize)>,
+    is_inexact: bool,
     /// The largest size of an entry or its mirror image, over the geometric mean of their diagonal entries.
     weight: f64,
 }
@@ -33,29 +37,36 @@ impl Findings {
         Self {
             mirrored: self.mirrored + other.mirrored,
             asymmetry: self.asymmetry.or(other.asymmetry),
+            is_inexact: self.is_inexact | other.is_inexact,
             weight: self.weight.max(other.weight),
         }
     }
 }
 
 impl Survey {
-    pub fn of(matrix: &Csr) -> Self {
+    pub fn of(matrix: &Csr) -> Result<Self> {
+        memory::ensure(64 * matrix.rows(), "the analysis")?;
         let position = |i: usize, j: usize| matrix.row(i).0.binary_search(&(j as u32)).ok();
         let diagonal: Vec<_> = (0..matrix.rows())
             .into_par_iter()
             .map(|i| position(i, i).map(|at| matrix.row(i).1[at]))
             .collect();
         let roots: Vec<f64> = diagonal.par_iter().map(|entry| entry.unwrap_or(0.0).abs().sqrt()).collect();
+        // Where a diagonal entry is small, round-off comes from the rest of its row.
+        let peak = |i: usize| matrix.row(i).1.iter().fold(0.0, |peak: f64, value| peak.max(value.abs()));
+        let peaks: Vec<f64> = (0..matrix.rows()).into_par_iter().map(peak).collect();
         let triangle = |upper: bool| {
             let row = |i: usize| {
                 let findings = |(j, value): (usize, f64)| {
                     let mirror = position(j, i).map(|at| matrix.row(j).1[at]);
                     let (other, mean) = (mirror.unwrap_or(0.0), roots[i] * roots[j]);
                     let size = value.abs().max(other.abs());
-                    let differs = (value - other).abs() > ASYMMETRY * size.max(mean);
+                    let gap = (value - other).abs();
+                    let differs = gap > ASYMMETRY * size.max(mean).max(peaks[i].min(peaks[j]));
                     Findings {
                         mirrored: mirror.is_some().into(),
                         asymmetry: differs.then_some((i, j)),
+                        is_inexact: gap > 0.0,
                         weight: size / mean,
                     }
                 };
@@ -70,20 +81,21 @@ impl Survey {
         };
         let upper = triangle(true);
         let has_symmetric_pattern = 2 * upper.mirrored + diagonal.iter().flatten().count() == matrix.nnz();
-        let Findings { asymmetry, weight, .. } =
+        let Findings { asymmetry, is_inexact, weight, .. } =
             if has_symmetric_pattern { upper } else { upper.merge(triangle(false)) };
 
         let is_strong = weight <= DOMINANCE && roots.iter().all(|&root| root > 0.0);
         let has_sign =
             |sign: &f64| diagonal.iter().all(|entry| entry.is_some_and(|entry| entry * sign > 0.0));
-        Self {
+        Ok(Self {
             has_symmetric_pattern,
             asymmetry,
+            is_exactly_symmetric: !is_inexact,
             diagonal_scale: is_strong.then(|| roots.iter().map(|root| 1.0 / root).collect()),
             definite_sign: [1.0, -1.0]
                 .into_iter()
                 .find(has_sign)
                 .filter(|_| asymmetry.is_none() && weight <= 1.0 + ASYMMETRY),
-        }
+        })
     }
 }

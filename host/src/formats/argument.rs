@@ -1,7 +1,7 @@
 //! The matrices and vectors that commands name.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -10,11 +10,16 @@ use super::output::Staged;
 use super::{calculix, file, harwell, ldu, market};
 use crate::Result;
 use crate::matrix::{Dense, Generator, Matrix, System};
+use crate::process::with_threads;
 
 /// Loads a MATRIX argument: a generator such as `poisson:160`, or a file, plain or gzipped.
 ///
 /// The ending of the name gives the format, and an unknown one means Matrix Market.
 pub fn load_system(argument: &Path) -> Result<System> {
+    with_threads(|| load(argument))
+}
+
+fn load(argument: &Path) -> Result<System> {
     if let Some(generator) = argument.to_str().and_then(Generator::parse) {
         return generator?.build().map(System::from);
     }
@@ -25,6 +30,24 @@ pub fn load_system(argument: &Path) -> Result<System> {
         ending if harwell::is_ending(ending) => harwell::read(reader, argument),
         _ => market::read(reader, argument).map(System::from),
     }
+}
+
+/// The files that [`load_system`] may read for this argument.
+pub fn files_of(argument: &Path) -> Vec<PathBuf> {
+    if argument.to_str().and_then(Generator::parse).is_some() {
+        return Vec::new();
+    }
+    let beside = match format_ending(argument).as_str() {
+        "ldu" => ldu::other_ranks(argument),
+        "sti" | "mas" => vec![calculix::list_of_freedoms(argument)],
+        _ => Vec::new(),
+    };
+    [vec![argument.to_owned()], beside].concat()
+}
+
+/// Each unknown's `node.direction`, if a `.dof` file lies beside the matrix.
+pub fn freedoms_of(argument: &Path) -> Result<Option<Vec<String>>> {
+    calculix::read_freedoms(argument)
 }
 
 /// The extension before any `.gz`, in lower case.
@@ -56,6 +79,11 @@ fn read_vectors(path: &Path, rows: usize, most: usize) -> Result<Dense> {
 
 /// Replaces `path` with a Matrix Market array, gzipped if the name says so.
 pub fn write_block(path: &Path, block: &Dense) -> Result<()> {
+    stage_block(path, block)?.commit()
+}
+
+/// As [`write_block`], for one of several outputs.
+pub fn stage_block(path: &Path, block: &Dense) -> Result<Staged> {
     let write = |out: &mut dyn Write| {
         if !file::is_gzipped(path) {
             return market::write_array(out, block);
@@ -64,5 +92,5 @@ pub fn write_block(path: &Path, block: &Dense) -> Result<()> {
         market::write_array(&mut packed, block)?;
         packed.into_inner()?.finish().map(drop)
     };
-    Staged::write(path, write)?.commit()
+    Staged::write(path, write)
 }

@@ -1,7 +1,7 @@
 //! The stiffness (`.sti`) and mass (`.mas`) matrices that CalculiX writes with `SOLVER=MATRIXSTORAGE`.
 
 use std::io::BufRead;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::entries::{Entries, check_shape, index};
 use super::file;
@@ -56,24 +56,33 @@ fn parse_entry(lines: &Lines) -> Result<(u32, u32, f64), String> {
     Ok((index(whole(row)?, "row", Csr::LIMIT)?, index(whole(column)?, "column", Csr::LIMIT)?, real(value)?))
 }
 
+/// Where the `.dof` file of a matrix would lie.
+pub(super) fn list_of_freedoms(path: &Path) -> PathBuf {
+    if file::is_gzipped(path) { path.with_extension("") } else { path.to_owned() }.with_extension("dof")
+}
+
+/// The lines of the `.dof` file, if there is one.
+pub(super) fn read_freedoms(path: &Path) -> Result<Option<Vec<String>>> {
+    let list = list_of_freedoms(path);
+    if !list.is_file() {
+        return Ok(None);
+    }
+    let (mut lines, mut freedoms) = (Lines::new(file::open(&list)?, &list), Vec::new());
+    while lines.advance_to_text()? {
+        freedoms.push(String::from_utf8_lossy(lines.line().trim_ascii()).into_owned());
+    }
+    Ok(Some(freedoms))
+}
+
 /// Only the list of freedoms can show that a file lacks whole columns at its end.
 fn check_freedoms(path: &Path, order: usize) -> Result<()> {
-    let list =
-        if file::is_gzipped(path) { path.with_extension("") } else { path.to_owned() }.with_extension("dof");
-    if !list.is_file() {
+    let Some(listed) = read_freedoms(path)?.map(|freedoms| freedoms.len()).filter(|&listed| listed != order)
+    else {
         return Ok(());
-    }
-    let mut lines = Lines::new(file::open(&list)?, &list);
-    let mut freedoms = 0;
-    while lines.advance_to_text()? {
-        freedoms += 1;
-    }
-    if freedoms != order {
-        let cause = format!(
-            "there are {order} rows, but {} lists {freedoms}; one file was cut short, or they are of different jobs",
-            list.display()
-        );
-        return Err(Error::in_file(path, cause));
-    }
-    Ok(())
+    };
+    let cause = format!(
+        "there are {order} rows, but {} lists {listed}; one file was cut short, or they are of different jobs",
+        list_of_freedoms(path).display()
+    );
+    Err(Error::in_file(path, cause))
 }

@@ -11,4 +11,4 @@ pub mod output;
 pub mod table;
 pub mod text;
 
-pub use argument::{load_system, read_block, read_vector, write_block};
+pub use argument::{files_of, freedoms_of, load_system, read_block, read_vector, stage_block, write_block};

@@ -45,14 +45,15 @@ enum Identity {
 impl Identity {
     /// Pipes and devices have none: writing to them destroys nothing.
     fn of(path: &Path) -> Option<Self> {
-        match fs::metadata(path) {
+        let path = resolve(path).ok()?;
+        match fs::metadata(&path) {
             Ok(metadata) if !metadata.is_file() => None,
             #[cfg(unix)]
             Ok(metadata) => {
                 use std::os::unix::fs::MetadataExt;
                 Some(Self::Inode(metadata.dev(), metadata.ino()))
             }
-            _ => resolve(path).ok().map(Self::Path),
+            _ => Some(Self::Path(path)),
         }
     }
 }

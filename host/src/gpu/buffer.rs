@@ -4,13 +4,13 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 use std::slice;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use hotloop_device::{In, Out, Plain};
 
-use super::Gpu;
 use super::driver::{Driver, Memory};
 use super::staging::is_large;
+use super::{Event, Gpu};
 use crate::report::Cost;
 use crate::{Error, Result};
 
@@ -78,6 +78,25 @@ pub struct Pinned<T> {
     /// The elements that are this array's alone.
     offset: usize,
     len: usize,
+    /// The end of its latest copy on each stream.
+    copies: Mutex<Vec<Event>>,
+}
+
+impl<T> Pinned<T> {
+    /// Remembers that `gpu` has queued a copy of some part of the array.
+    fn lend(&self, gpu: &Gpu) -> Result<()> {
+        let (end, mut copies) = (gpu.event()?, self.copies.lock().unwrap_or_else(PoisonError::into_inner));
+        copies.retain(|earlier| !earlier.shares_stream_with(&end));
+        copies.push(end);
+        Ok(())
+    }
+}
+
+/// Waits for its own copies only: a wait for the whole card would spoil any graph that is being captured.
+impl<T> Drop for Pinned<T> {
+    fn drop(&mut self) {
+        self.copies.get_mut().unwrap_or_else(PoisonError::into_inner).iter().for_each(|end| drop(end.wait()));
+    }
 }
 
 impl<T: Plain> Deref for Pinned<T> {
@@ -111,7 +130,12 @@ impl Gpu {
     pub fn pinned_parts<T: Plain>(&self, parts: usize, len: usize) -> Result<Vec<Pinned<T>>> {
         let allocation = Arc::new(Allocation::new(self, Memory::Pinned, len.saturating_mul(parts))?);
         Ok((0..parts)
-            .map(|part| Pinned { allocation: allocation.clone(), offset: part * len, len })
+            .map(|part| Pinned {
+                allocation: allocation.clone(),
+                offset: part * len,
+                len,
+                copies: Mutex::default(),
+            })
             .collect())
     }
 
@@ -172,12 +196,14 @@ impl Gpu {
 
     /// Queues a copy that fills `to` from `from[start..]`. Leave those elements alone until it is done.
     pub(crate) fn queue_write<T: Plain>(&self, to: Out<T>, from: &Pinned<T>, start: usize) -> Result<()> {
-        self.transfer("upload", to.address(), from[start..][..to.len()].as_ptr(), to.len())
+        self.transfer("upload", to.address(), from[start..][..to.len()].as_ptr(), to.len())?;
+        from.lend(self)
     }
 
     /// Queues a copy of `from` to `to[start..]`. Leave those elements alone until it is done.
     pub(crate) fn queue_read<T: Plain>(&self, to: &mut Pinned<T>, start: usize, from: In<T>) -> Result<()> {
-        self.transfer("download", to[start..][..from.len()].as_mut_ptr(), from.address(), from.len())
+        self.transfer("download", to[start..][..from.len()].as_mut_ptr(), from.address(), from.len())?;
+        to.lend(self)
     }
 
     /// Queues a copy within the card, between ranges that do not overlap.
@@ -193,7 +219,7 @@ impl Gpu {
             return Ok(());
         }
         // SAFETY: the callers above check both lengths. They wait for the copy, unless the host's side is
-        // pinned, which is freed only once the card is idle.
+        // pinned, which waits before it is freed.
         let copy = || unsafe { self.driver.copy(to.cast(), from.cast(), bytes) };
         self.measure(name, Cost { bytes: bytes as f64, flops: 0.0 }, copy)
     }

@@ -50,6 +50,14 @@ pub(super) type Handle = usize;
 
 pub(super) trait Driver: Send + Sync {
     fn card(&self) -> &Card;
+    /// Fails in a process that cannot use the card, nor touch the memory that it has pinned.
+    fn check_process(&self) -> Result<()> {
+        Ok(())
+    }
+    /// Compiles a PTX module now.
+    fn load(&self, _module: &'static str) -> Result<()> {
+        Ok(())
+    }
     fn free_bytes(&self) -> Result<usize>;
     fn fork(&self, urgent: bool) -> Result<Arc<dyn Driver>>;
     fn synchronize(&self) -> Result<()>;
@@ -57,7 +65,8 @@ pub(super) trait Driver: Send + Sync {
     /// At least one byte, aligned to 256.
     fn allocate(&self, memory: Memory, bytes: usize) -> Result<NonNull<u8>>;
     /// # Safety
-    /// The arguments must be those of one `allocate`, whose memory is not used again.
+    /// The arguments must be those of one `allocate`, whose memory is not used again. No copy of pinned memory may
+    /// still be queued.
     unsafe fn free(&self, memory: Memory, start: NonNull<u8>, bytes: usize);
     /// # Safety
     /// Both ranges must stay valid until the stream has passed the copy, and not overlap.

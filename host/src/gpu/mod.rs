@@ -18,8 +18,8 @@ pub(crate) use launch::Graph;
 pub use timer::Event;
 
 use self::driver::Driver;
-use crate::Result;
 use crate::report::KernelTime;
+use crate::{Error, Result};
 
 /// Where a workload runs.
 #[derive(Clone)]
@@ -50,6 +50,23 @@ impl Backend {
             Self::Cpu => format!("{} threads", rayon::current_num_threads()),
             Self::Gpu(gpu) => gpu.card().name.clone(),
         }
+    }
+}
+
+/// A family of kernels, which the driver compiles together.
+#[derive(Clone, Copy, Debug)]
+pub enum Workload {
+    Stats,
+    Iterative,
+    Dense,
+    Direct,
+    /// The measurements of the card itself.
+    Probe,
+}
+
+impl Workload {
+    fn module(self) -> &'static str {
+        ["stats", "sparse", "dense", "direct", "probe"][self as usize]
     }
 }
 
@@ -86,7 +103,19 @@ impl Gpu {
 
     /// The number of cards. Fails, with the reason, where there is none.
     pub fn count() -> Result<u32> {
-        cuda::count()
+        cuda::count()?
+            .map_err(|why| Error::Machine(format!("no GPU can be used: {why}; --backend cpu needs none")))
+    }
+
+    /// Whether the machine simply has no card, as opposed to one that cannot be used.
+    pub fn is_absent() -> bool {
+        matches!(cuda::count(), Ok(Err(_)))
+    }
+
+    /// Has the driver compile these kernels now, and not at their first use. A card for which it cannot is thus known
+    /// before any work is given to it.
+    pub fn load(self, workloads: &[Workload]) -> Result<Self> {
+        workloads.iter().try_for_each(|workload| self.driver.load(workload.module())).map(|()| self)
     }
 
     /// A small card, emulated on the calling thread, that runs the kernels' source as `arch` would.

@@ -29,6 +29,12 @@ pub(super) struct Ring {
     next: usize,
 }
 
+impl Drop for Ring {
+    fn drop(&mut self) {
+        self.copied.iter().flatten().for_each(|end| drop(end.wait()));
+    }
+}
+
 fn copy(to: &mut [u8], from: &[u8]) {
     to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from));
 }
@@ -97,6 +103,7 @@ impl Gpu {
         bytes: usize,
         work: impl FnOnce(&mut Ring) -> Result<()> + Send,
     ) -> Result<()> {
+        self.driver.check_process()?;
         let rings = || self.rings.lock().unwrap_or_else(PoisonError::into_inner);
         let idle = rings().pop();
         let mut ring = match idle {

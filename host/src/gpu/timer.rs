@@ -23,6 +23,10 @@ impl Event {
         self.driver.wait(self.handle)
     }
 
+    pub(super) fn shares_stream_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.driver, &other.driver)
+    }
+
     /// Waits for this point, and gives the card's time since an earlier one.
     pub fn seconds_since(&self, start: &Self) -> Result<f64> {
         self.driver.seconds_between(start.handle, self.handle)

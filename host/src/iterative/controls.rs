@@ -1,5 +1,6 @@
 //! What a caller asks of a solve, and what comes back.
 
+use super::gauge::Reading;
 use crate::report::Phases;
 use crate::{Error, Result};
 
@@ -21,7 +22,8 @@ pub enum Preconditioner {
 /// How the residual `r = b - A x` is measured.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Norm {
-    /// `|r| / |b|` in the Euclidean norm.
+    /// `|r| / |b|` in the Euclidean norm. The same with each row divided by its diagonal must meet the target too, so
+    /// that no large row hides the others.
     L2,
     /// `sum |r|` over OpenFOAM's `normFactor`, which is worked out from the starting guess.
     OpenFoam,
@@ -98,7 +100,9 @@ pub struct Outcome {
     pub initial_residual: f64,
     /// Recomputed from the matrix and the final `x`.
     pub residual: f64,
-    /// As the method's recurrence has it. OpenFOAM's solvers print this one.
+    /// For [`Norm::L2`], the same with each row divided by its diagonal.
+    pub scaled_residual: Option<f64>,
+    /// The larger of those, as the method's recurrence has it. OpenFOAM's solvers print this one.
     pub updated_residual: f64,
     /// What the norm of `b - A x` was divided by.
     pub norm_factor: f64,
@@ -111,9 +115,18 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub(super) fn reading(&self) -> Reading {
+        Reading { plain: self.residual, scaled: self.scaled_residual }
+    }
+
+    /// The larger of the residual and the scaled one.
+    pub fn worst_residual(&self) -> f64 {
+        self.residual.max(self.scaled_residual.unwrap_or(0.0))
+    }
+
     /// Unless the solve converged: why not, and what to try.
     pub fn failure(&self) -> Option<String> {
-        let Self { iterations, residual, .. } = self;
+        let (iterations, residual) = (self.iterations, self.worst_residual());
         let after = format!("the residual is {residual:.3e} after {iterations} iterations");
         Some(match self.stop {
             Stop::Converged => return None,

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hotloop_device::sparse::scalars::{Scalars, quotient, status};
+use hotloop_device::sparse::scalars::{Scalars, status};
 
 use super::controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
-use super::kernels::{Kernels, Relaxation, Sparse, Vector};
+use super::gauge::{Gauge, System, Target};
+use super::kernels::{Kernels, Sparse, Vector};
 use super::krylov::{Krylov, Operator};
 use super::multigrid::{Level, Wear};
 use super::pattern::Pattern;
 use crate::matrix::Csr;
 use crate::report::{Phase, Phases};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// The iterations that are queued as one, and the most batches between two looks at the scalars.
 const JACOBI_BATCH: usize = 8;
@@ -44,6 +45,8 @@ pub struct Engine<K: Kernels> {
     preconditioner: Preconditioner,
     pattern: Arc<Pattern>,
     pub operator: Operator<K>,
+    /// How many entries of the diagonal have each sign, once it has been inverted for the present values.
+    signs: Option<[f64; 2]>,
     /// The sign of the diagonal, once the preconditioner has been made for the present values.
     sign: Option<f64>,
     wear: Wear,
@@ -52,20 +55,8 @@ pub struct Engine<K: Kernels> {
     krylov: Krylov<K>,
 }
 
-/// A norm, made ready for one solve.
-#[derive(Clone, Copy)]
-struct Gauge {
-    is_euclidean: bool,
-    /// Of `sqrt(s s r.r)` if Euclidean, else of `sum |r|`.
-    factor: f64,
-    /// The power of two `s`.
-    scale: f64,
-}
-
-impl Gauge {
-    fn residual(self, [_, sum, _, squares, ..]: [f64; 6]) -> f64 {
-        quotient(if self.is_euclidean { squares.sqrt() } else { sum }, self.factor).unwrap_or(f64::INFINITY)
-    }
+fn overflow() -> Error {
+    Error::Numerical("the solution lies outside the range of double precision".into())
 }
 
 /// The powers of ten by which a residual has fallen.
@@ -87,6 +78,7 @@ impl<K: Kernels> Engine<K> {
             preconditioner,
             pattern,
             operator,
+            signs: None,
             sign: None,
             wear,
             gathering: None,
@@ -96,47 +88,24 @@ impl<K: Kernels> Engine<K> {
     }
 
     fn forget_values(&mut self) {
-        (self.sign, self.wear.is_fresh) = (None, false);
+        (self.signs, self.sign, self.wear.is_fresh) = (None, None, false);
     }
 
-    /// Recomputes the residual from the matrix, and gives the sums of its survey.
-    fn recompute_residual(&mut self, scale: f64) -> Result<[f64; 6]> {
-        let Krylov { x, r, .. } = &mut self.krylov;
-        self.k.relax(Relaxation::residual(&self.operator.a, x, &self.b), r)?;
-        self.k.survey([x, &self.b, r], None, scale)
+    fn system(&mut self) -> System<'_, K> {
+        let rows = self.k.all_rows(self.pattern.rows());
+        System { k: &mut self.k, operator: &self.operator, b: &mut self.b, krylov: &mut self.krylov, rows }
     }
 
-    /// The gauge, and the sums of the first residual.
-    fn calibrate(&mut self, norm: Norm) -> Result<(Gauge, [f64; 6])> {
-        let [sum_of_x, sum_of_r, sum_of_b, ..] = self.recompute_residual(0.0)?;
-        if ![sum_of_x, sum_of_r, sum_of_b].iter().all(|sum| sum.is_finite()) {
-            return Err(Error::Input(
-                "the matrix, the right-hand side or the starting guess is not finite".into(),
-            ));
+    fn invert_diagonal(&mut self, seconds: &mut Phases) -> Result<[f64; 2]> {
+        if let Some(signs) = self.signs {
+            return Ok(signs);
         }
-        let Krylov { x, r, p, v, .. } = &mut self.krylov;
-        let n = self.k.all_rows(self.pattern.rows()).max(1) as f64;
-        if norm == Norm::L2 && sum_of_b == 0.0 {
-            // No other x has a finite relative residual.
-            self.k.fill(x, 0.0)?;
-            return Ok((Gauge { is_euclidean: true, factor: 1.0, scale: 1.0 }, [0.0; 6]));
-        }
-        if norm == Norm::OpenFoam {
-            self.k.fill(p, sum_of_x / n)?;
-            self.k.relax(Relaxation::product(&self.operator.a, p), v)?;
-        }
-        let size = if norm == Norm::L2 { sum_of_r.max(sum_of_b) } else { sum_of_r };
-        let scale = (-size.clamp(1e-300, 1e300).log2().round()).exp2();
-        // Only the Euclidean norm needs the squares of b, which might overflow at the residual's scale.
-        let (y, squaring) =
-            ((norm == Norm::OpenFoam).then_some(&*v), if norm == Norm::L2 { scale } else { 0.0 });
-        let sums = self.k.survey([x, &self.b, r], y, squaring)?;
-        let factor = match norm {
-            Norm::L2 => sums[4].sqrt().max(scale * sum_of_b / n),
-            Norm::OpenFoam => sums[5] + 1e-20,
-            Norm::Sum { factor } => factor,
-        };
-        Ok((Gauge { is_euclidean: norm == Norm::L2, factor, scale }, sums))
+        let Operator { a, inverse_diagonal, .. } = &mut self.operator;
+        let [positive, negative, ..] = seconds.time(Phase::Refresh, || {
+            self.k.measured("refresh", &mut |k| k.invert_diagonal(a, inverse_diagonal))?;
+            self.k.scalars().map(|scalars| scalars.sums)
+        })?;
+        Ok(*self.signs.insert([positive, negative]))
     }
 
     /// Makes the preconditioner fit the values. Gives the sign of the diagonal, or why no solve can start.
@@ -144,11 +113,7 @@ impl<K: Kernels> Engine<K> {
         if let Some(sign) = self.sign {
             return Ok(Ok(sign));
         }
-        let Operator { a, inverse_diagonal, .. } = &mut self.operator;
-        let [positive, negative, ..] = outcome.seconds.time(Phase::Refresh, || {
-            self.k.measured("refresh", &mut |k| k.invert_diagonal(a, inverse_diagonal))?;
-            self.k.scalars().map(|scalars| scalars.sums)
-        })?;
+        let [positive, negative] = self.invert_diagonal(&mut outcome.seconds)?;
         if positive + negative < self.k.all_rows(self.pattern.rows()) as f64 {
             return Ok(Err(Stop::ZeroDiagonal));
         }
@@ -167,6 +132,10 @@ impl<K: Kernels> Engine<K> {
         if is_stale || hierarchy.is_none() {
             (self.recording, *hierarchy, self.sign) = (None, None, None);
             *hierarchy = Some(outcome.seconds.time(Phase::Setup, || {
+                memory::ensure(
+                    24 * self.pattern.nnz() * usize::from(self.method == Method::BiCgStab),
+                    "multigrid",
+                )?;
                 let is_symmetric = self.method == Method::Pcg || {
                     let Pattern { cols, offsets, columns } = &*self.pattern;
                     let mut values = vec![0.0; columns.len()];
@@ -190,7 +159,7 @@ impl<K: Kernels> Engine<K> {
         let is_multigrid = operator.hierarchy.is_some();
         let batch = if is_multigrid { MULTIGRID_BATCH } else { JACOBI_BATCH };
         k.set_scalars(start)?;
-        krylov.start(k, operator, other_shadow)?;
+        krylov.start(k, operator, other_shadow, start.row_scale)?;
         let mut batches = 1;
         loop {
             let now = k.iterate(recording, [batches, batch], &mut |k| krylov.iterate(k, operator))?;
@@ -217,33 +186,30 @@ impl<K: Kernels> Engine<K> {
     /// Runs and restarts until the recomputed residual settles the matter.
     fn converge(
         &mut self,
-        gauge: Gauge,
+        (gauge, target): (Gauge, Target),
         sign: f64,
         controls: &Controls,
         outcome: &mut Outcome,
     ) -> Result<Stop> {
-        let target = controls.target(outcome.initial_residual);
-        let (mut best, mut idle_restarts, mut shadow) = (outcome.residual, 0, None::<Vec<f64>>);
+        let mut residual = target.worst(outcome.reading());
+        let (mut best, mut idle_restarts, mut shadow) = (residual, 0, None::<Vec<f64>>);
         loop {
             let start = Scalars {
                 iterations: outcome.iterations,
                 min_iterations: controls.min_iterations,
                 max_iterations: controls.max_iterations,
-                scale: gauge.scale,
                 sign,
                 squares: 1.0,
-                euclidean: gauge.is_euclidean.into(),
-                norm_factor: gauge.factor,
-                residual: outcome.residual,
-                target,
-                ..Scalars::default()
+                residual,
+                ..gauge.scalars(target)
             };
             let started = Instant::now();
             let end = self.run(start, shadow.take().as_deref())?;
             outcome.seconds_iterating += started.elapsed().as_secs_f64();
-            let residual = gauge.residual(self.recompute_residual(gauge.scale)?);
-            (outcome.iterations, outcome.updated_residual, outcome.residual) =
-                (end.iterations, end.residual, residual);
+            let reading = gauge.read(&mut self.system())?;
+            (outcome.residual, outcome.scaled_residual) = (reading.plain, reading.scaled);
+            (outcome.iterations, outcome.updated_residual) = (end.iterations, end.residual);
+            residual = target.worst(reading);
             idle_restarts = if residual < 0.5 * best { 0 } else { idle_restarts + 1 };
             best = best.min(residual);
             let is_spent = end.iterations >= controls.max_iterations.max(controls.min_iterations).max(1);
@@ -252,7 +218,7 @@ impl<K: Kernels> Engine<K> {
                     self.renew_hierarchy(true, outcome)?;
                     self.sign = Some(sign);
                 }
-                _ if residual < target || residual == 0.0 => return Ok(Stop::Converged),
+                _ if residual < target.plain || residual == 0.0 => return Ok(Stop::Converged),
                 status::INDEFINITE => return Ok(Stop::Indefinite),
                 _ if !residual.is_finite() || end.squares >= 1e100 => return Ok(Stop::Breakdown),
                 _ if is_spent => return Ok(Stop::MaxIterations),
@@ -263,8 +229,8 @@ impl<K: Kernels> Engine<K> {
                 // The residual as its own shadow has just failed.
                 status::BREAKDOWN if idle_restarts > 0 && self.method == Method::BiCgStab => {
                     let mut random = fastrand::Rng::with_seed(idle_restarts.into());
-                    shadow =
-                        Some((0..self.pattern.rows()).map(|_| (random.f64() - 0.5) / gauge.scale).collect());
+                    let size = if gauge.rows.is_some() { 1.0 } else { 1.0 / gauge.scale };
+                    shadow = Some((0..self.pattern.rows()).map(|_| (random.f64() - 0.5) * size).collect());
                 }
                 _ => {}
             }
@@ -299,26 +265,40 @@ impl<K: Kernels> AnyEngine for Engine<K> {
         let started = Instant::now();
         self.k.write(&mut self.b, &[b])?;
         self.k.write(&mut self.krylov.x, &[x])?;
-        let (gauge, sums) = self.calibrate(controls.norm)?;
-        let residual = gauge.residual(sums);
+        let mut seconds = Phases::default();
+        if controls.norm == Norm::L2 {
+            self.invert_diagonal(&mut seconds)?;
+        }
+        let (gauge, initial) = Gauge::calibrate(&mut self.system(), controls.norm)?;
+        let target = Target::new(controls, initial);
+        let residual = target.worst(initial);
         let mut outcome = Outcome {
             stop: Stop::Converged,
             iterations: 0,
-            initial_residual: residual,
-            residual,
+            initial_residual: initial.plain,
+            residual: initial.plain,
+            scaled_residual: initial.scaled,
             updated_residual: residual,
-            norm_factor: gauge.factor / if gauge.is_euclidean { gauge.scale } else { 1.0 },
+            norm_factor: gauge.norm_factor(),
             setups: 0,
-            seconds: Phases::default(),
+            seconds,
             seconds_iterating: 0.0,
         };
-        if residual > 0.0 && (residual >= controls.target(residual) || controls.min_iterations > 0) {
+        if residual > 0.0 && (residual >= target.plain || controls.min_iterations > 0) {
             outcome.stop = match self.prepare(&mut outcome)? {
-                Ok(sign) => self.converge(gauge, sign, controls, &mut outcome)?,
+                Ok(sign) => self.converge((gauge, target), sign, controls, &mut outcome)?,
                 Err(stop) => stop,
             };
         }
+        gauge.release(&mut self.system())?;
         self.k.read(x, &self.krylov.x)?;
+        // Outside the range of doubles, x is not what was measured.
+        if gauge.is_magnified() && outcome.stop == Stop::Converged {
+            let (_, reading) = Gauge::calibrate(&mut self.system(), controls.norm).map_err(|_| overflow())?;
+            if target.worst(reading) > 2.0 * target.plain {
+                return Err(overflow());
+            }
+        }
         let upkeep: f64 = outcome.seconds.iter().map(|(_, seconds)| seconds).sum();
         outcome.seconds.add(Phase::Solve, started.elapsed().as_secs_f64() - upkeep);
         Ok(outcome)

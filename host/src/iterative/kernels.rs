@@ -63,12 +63,13 @@ pub struct Turning<'a, K: Kernels> {
     pub x: Option<&'a mut Vector<K>>,
 }
 
-/// `r -= step v` and `x += step d`, then the residual's sums with `u`: `weights r`, or `other`, or zero.
+/// `r -= step v` and `x += step d`, then the residual's sums with `u`: `other`, or else `weights r`.
 pub struct Descent<'a, K: Kernels> {
     pub r: &'a mut Vector<K>,
     pub v: &'a Vector<K>,
     pub x_and_d: Option<(&'a mut Vector<K>, &'a Vector<K>)>,
-    pub weights: Option<&'a Vector<K>>,
+    /// The inverse of the diagonal.
+    pub weights: &'a Vector<K>,
     pub other: Option<&'a Vector<K>>,
 }
 

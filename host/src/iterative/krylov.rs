@@ -55,20 +55,27 @@ impl<K: Kernels> Krylov<K> {
         [x, r, p, v, z].into_iter().chain(stabiliser.iter_mut().flatten())
     }
 
-    /// Starts afresh from `x` and its residual `r`. BiCGStab's shadow is `r` unless another is given.
+    /// Starts afresh from `x` and its residual `r`.
+    ///
+    /// BiCGStab's shadow is `r` unless another is given. With a `row_scale` it is that of the system whose rows are
+    /// divided by their diagonals, so that it sees them all.
     pub fn start(
         &mut self,
         k: &mut K,
         operator: &mut Operator<K>,
         other_shadow: Option<&[f64]>,
+        row_scale: f64,
     ) -> Result<()> {
         k.fill(&mut self.p, 0.0)?;
         if let Some([shadow, _]) = &mut self.stabiliser {
             k.fill(&mut self.v, 0.0)?;
+            let (factor, weights) =
+                if row_scale == 0.0 { (1.0, None) } else { (row_scale, Some(&operator.inverse_diagonal)) };
             match other_shadow {
-                Some(values) => k.write(shadow, &[values])?,
-                None => k.relax(Relaxation::scaled(1.0, None, &self.r), shadow)?,
+                Some(values) => k.write(&mut self.z, &[values])?,
+                None => k.relax(Relaxation::scaled(factor, weights, &self.r), &mut self.z)?,
             }
+            k.relax(Relaxation::scaled(factor, weights, &self.z), shadow)?;
             k.dot(&self.r, shadow, Stage::StabDirection)?;
         } else if operator.hierarchy.is_none() {
             operator.precondition(k, &self.r, &mut self.z)?;
@@ -82,8 +89,8 @@ impl<K: Kernels> Krylov<K> {
         match stabiliser {
             // Jacobi is folded into the two vector steps: 12 passes over vectors, and one over the matrix.
             None if operator.hierarchy.is_none() => {
-                let weights = Some(&operator.inverse_diagonal);
-                k.turn(Turning { z: r, weights, v: None, p, x: Some(x) })?;
+                let weights = &operator.inverse_diagonal;
+                k.turn(Turning { z: r, weights: Some(weights), v: None, p, x: Some(x) })?;
                 k.product(&operator.a, p, v, p, Stage::CgProduct)?;
                 k.descend(
                     Descent { r, v, x_and_d: None, weights, other: None },
@@ -95,19 +102,22 @@ impl<K: Kernels> Krylov<K> {
                 k.dot(r, z, Stage::CgDirection)?;
                 k.turn(Turning { z, weights: None, v: None, p, x: Some(x) })?;
                 k.product(&operator.a, p, v, p, Stage::CgProduct)?;
-                k.descend(Descent { r, v, x_and_d: None, weights: None, other: None }, Stage::CgResidual)
+                let weights = &operator.inverse_diagonal;
+                k.descend(Descent { r, v, x_and_d: None, weights, other: None }, Stage::CgResidual)
             }
             Some([shadow, t]) => {
                 k.turn(Turning { z: r, weights: None, v: Some(v), p, x: None })?;
                 operator.precondition(k, p, z)?;
                 k.product(&operator.a, z, v, shadow, Stage::StabFirstProduct)?;
+                let weights = &operator.inverse_diagonal;
                 k.descend(
-                    Descent { r, v, x_and_d: Some((x, z)), weights: None, other: None },
+                    Descent { r, v, x_and_d: Some((x, z)), weights, other: None },
                     Stage::StabHalfResidual,
                 )?;
                 operator.precondition(k, r, z)?;
                 k.product(&operator.a, z, t, r, Stage::StabSecondProduct)?;
-                let step = Descent { r, v: t, x_and_d: Some((x, z)), weights: None, other: Some(shadow) };
+                let weights = &operator.inverse_diagonal;
+                let step = Descent { r, v: t, x_and_d: Some((x, z)), weights, other: Some(shadow) };
                 k.descend(step, Stage::StabResidualAndDirection)
             }
         }

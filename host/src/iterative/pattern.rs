@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::matrix::{Csr, check_limit, transpose_pattern};
+use crate::{Result, memory};
 
 /// The entries that repay handing a task to another thread.
 pub const TASK_ENTRIES: usize = 1 << 15;
@@ -48,6 +48,11 @@ impl Row {
 impl Pattern {
     pub fn of(a: &Csr) -> Self {
         Self { cols: a.cols(), offsets: a.offsets().to_vec(), columns: a.columns().to_vec() }
+    }
+
+    /// As [`Pattern::of`], if there is memory for it and for a GPU's layout of it.
+    pub fn try_of(a: &Csr) -> Result<Self> {
+        memory::ensure(12 * a.nnz() + 16 * a.rows(), "the matrix's pattern").map(|()| Self::of(a))
     }
 
     /// Builds in parallel: `fill(i, row)` inserts the columns of row `i`, in any order.

@@ -6,6 +6,7 @@ use super::engine::{AnyEngine, Engine};
 use super::gpu::GpuKernels;
 use super::pattern::Pattern;
 use crate::matrix::{Csr, LduMap, LduPattern, LduValues};
+use crate::process::with_threads;
 use crate::{Backend, Error, Result};
 
 /// The two sides of a coupled patch, or of an assembled element, may differ by round-off.
@@ -40,9 +41,11 @@ pub struct Solver {
 impl Solver {
     /// A solver for the pattern of `a`, holding its values. PCG refuses a matrix that is not symmetric.
     pub fn new(backend: &Backend, a: &Csr, method: Method, preconditioner: Preconditioner) -> Result<Self> {
-        Self::check_matrix(a, method)?;
-        let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
-        solver.set_values(a.values()).map(|()| solver)
+        with_threads(|| {
+            Self::check_matrix(a, method)?;
+            let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
+            solver.set_values(a.values()).map(|()| solver)
+        })
     }
 
     pub(crate) fn check_matrix(a: &Csr, method: Method) -> Result<()> {
@@ -70,8 +73,10 @@ impl Solver {
         method: Method,
         preconditioner: Preconditioner,
     ) -> Result<Self> {
-        let (map, a) = LduMap::new(pattern)?;
-        Ok(Self { ldu: Some(map), ..Self::for_pattern(backend, &a, method, preconditioner)? })
+        with_threads(|| {
+            let (map, a) = LduMap::new(pattern)?;
+            Ok(Self { ldu: Some(map), ..Self::for_pattern(backend, &a, method, preconditioner)? })
+        })
     }
 
     fn for_pattern(
@@ -80,11 +85,12 @@ impl Solver {
         method: Method,
         preconditioner: Preconditioner,
     ) -> Result<Self> {
-        let pattern = Pattern::of(a);
+        let pattern = Pattern::try_of(a)?;
         let engine: Box<dyn AnyEngine> = match backend {
             Backend::Cpu => Box::new(Engine::new(CpuKernels::default(), pattern, method, preconditioner)?),
             Backend::Gpu(gpu) => {
-                Box::new(Engine::new(GpuKernels::new(gpu)?, pattern, method, preconditioner)?)
+                // Iterations are recorded from their stream, so no other solver may use it.
+                Box::new(Engine::new(GpuKernels::new(&gpu.fork(false)?)?, pattern, method, preconditioner)?)
             }
         };
         Ok(Self { engine, method, rows: a.rows(), nnz: a.nnz(), ldu: None })
@@ -104,7 +110,7 @@ impl Solver {
         if values.len() != self.nnz {
             return Err(Error::Input(format!("{} values were given for {} entries", values.len(), self.nnz)));
         }
-        self.engine.set_values(values)
+        with_threads(|| self.engine.set_values(values))
     }
 
     /// New coefficients for a solver made by [`Solver::for_ldu`]. They travel as they are, and are put in their
@@ -114,13 +120,15 @@ impl Solver {
             .ldu
             .as_ref()
             .ok_or_else(|| Error::Input("this solver was not made for an LDU pattern".into()))?;
-        let sums = map.sums(values)?;
+        let sums = with_threads(|| map.sums(values))?;
         if self.method == Method::Pcg && values.lower.is_some_and(|lower| lower != values.upper) {
             return Err(Error::Numerical(
                 "lower differs from upper, and PCG needs a symmetric matrix; use BiCGStab".into(),
             ));
         }
-        self.engine.gather_values(map.sources(), [values.diag, &sums, values.upper], values.lower)
+        with_threads(|| {
+            self.engine.gather_values(map.sources(), [values.diag, &sums, values.upper], values.lower)
+        })
     }
 
     /// Improves `x` toward the solution of `A x = b`. A solve that does not converge is no error: see
@@ -133,6 +141,6 @@ impl Solver {
                 "b has {b} elements and x has {x}, but the matrix has {rows} rows"
             )));
         }
-        self.engine.solve(b, x, controls)
+        with_threads(|| self.engine.solve(b, x, controls))
     }
 }

@@ -6,7 +6,8 @@ use super::cpu::CpuKernels;
 use super::gpu::GpuKernels;
 use super::kernels::{Kernels, Relaxation, Sparse, Vector};
 use super::pattern::Pattern;
-use crate::matrix::Csr;
+use crate::matrix::{Csr, zeroed};
+use crate::process::with_threads;
 use crate::report::Cost;
 use crate::{Backend, Error, Result};
 
@@ -39,7 +40,7 @@ trait AnyOperands: Send {
 
 impl<K: Kernels> Operands<K> {
     fn new(mut k: K, matrix: &Csr) -> Result<Self> {
-        let mut a = Sparse::new(&mut k, &Arc::new(Pattern::of(matrix)))?;
+        let mut a = Sparse::new(&mut k, &Arc::new(Pattern::try_of(matrix)?))?;
         k.write(&mut a.values, &[matrix.values()])?;
         Ok(Self { a, x: k.zeros(matrix.cols())?, y: k.zeros(matrix.rows())?, k })
     }
@@ -59,6 +60,10 @@ impl<K: Kernels> AnyOperands for Operands<K> {
 
 impl Spmv {
     pub fn new(backend: &Backend, a: &Csr) -> Result<Self> {
+        with_threads(|| Self::place(backend, a))
+    }
+
+    fn place(backend: &Backend, a: &Csr) -> Result<Self> {
         let (operands, read): (Box<dyn AnyOperands>, _) = match backend {
             Backend::Cpu => {
                 let read = 12 * a.nnz() + 4 * a.rows() + 8 * a.cols();
@@ -83,13 +88,13 @@ impl Spmv {
                 x.len()
             )));
         }
-        let mut y = vec![0.0; rows];
-        self.operands.multiply(x, &mut y).map(|()| y)
+        let mut y = zeroed(rows)?;
+        with_threads(|| self.operands.multiply(x, &mut y)).map(|()| y)
     }
 
     /// Queues the last product again, with no transfer: for timing it.
     pub fn repeat(&mut self) -> Result<()> {
-        self.operands.repeat()
+        with_threads(|| self.operands.repeat())
     }
 
     /// What one product moves and computes, in the form that this backend stores the matrix.

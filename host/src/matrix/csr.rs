@@ -5,7 +5,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::zeroed;
-use crate::{Error, Result};
+use crate::process::with_threads;
+use crate::{Error, Result, memory};
 
 /// A sparse matrix by rows. Columns ascend within a row and none repeats; stored zeros are kept.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,11 +31,11 @@ impl Csr {
             ));
         }
         let matrix = Self { cols, offsets, columns, values };
-        let faulty = (0..matrix.rows()).into_par_iter().find_first(|&i| {
+        let is_faulty = |&i: &usize| {
             let (columns, _) = matrix.row(i);
             !columns.is_sorted_by(|a, b| a < b) || columns.last().is_some_and(|&j| j as usize >= cols)
-        });
-        match faulty {
+        };
+        match with_threads(|| Ok((0..matrix.rows()).into_par_iter().find_first(is_faulty)))? {
             Some(i) => Err(Error::Input(format!(
                 "the columns of row {i} must ascend, without repeats, and stay below {cols}"
             ))),
@@ -45,7 +46,11 @@ impl Csr {
     /// Builds from `(row, column, value)` in any order. Repeated positions are summed in the order given.
     pub fn from_entries(rows: usize, cols: usize, mut entries: Vec<(u32, u32, f64)>) -> Result<Self> {
         check_limit(rows.max(cols).max(entries.len()))?;
-        entries.par_sort_by_key(|&(i, j, _)| (i, j));
+        memory::ensure(16 * entries.len() + 4 * rows, "the matrix")?;
+        with_threads(|| {
+            entries.par_sort_by_key(|&(i, j, _)| (i, j));
+            Ok(())
+        })?;
         let mut offsets = vec![0; rows + 1];
         let mut columns = Vec::with_capacity(entries.len());
         let mut values = Vec::with_capacity(entries.len());
@@ -71,6 +76,10 @@ impl Csr {
         cols: usize,
         row: impl Fn(usize, &mut Vec<(u32, f64)>) + Sync,
     ) -> Result<Self> {
+        with_threads(|| Self::build(rows, cols, &row))
+    }
+
+    fn build(rows: usize, cols: usize, row: &(impl Fn(usize, &mut Vec<(u32, f64)>) + Sync)) -> Result<Self> {
         const ROWS_PER_TASK: usize = 4096;
         check_limit(rows.max(cols))?;
         let refill = |i, entries: &mut Vec<_>| {
@@ -78,7 +87,7 @@ impl Csr {
             row(i, entries);
             entries.len() as u32
         };
-        let mut offsets = vec![0; rows + 1];
+        let mut offsets: Vec<u32> = zeroed(rows + 1)?;
         offsets[1..]
             .par_iter_mut()
             .enumerate()

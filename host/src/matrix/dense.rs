@@ -2,7 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::zeroed;
+use super::{Csr, zeroed};
 use crate::{Error, Result};
 
 /// A matrix stored column by column, with no padding.
@@ -73,6 +73,13 @@ impl Dense {
 
     pub fn into_values(self) -> Vec<f64> {
         self.values
+    }
+
+    /// The entries that are not zero.
+    pub fn to_sparse(&self) -> Result<Csr> {
+        Csr::from_rows(self.rows, self.cols, |i, entries| {
+            entries.extend((0..self.cols).map(|j| (j as u32, self[(i, j)])).filter(|entry| entry.1 != 0.0));
+        })
     }
 
     pub fn column(&self, j: usize) -> &[f64] {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Csr, check_limit};
-use crate::{Error, Result};
+use crate::{Error, Result, memory};
 
 /// Where the coefficients of an LDU matrix lie. Indices start at 0.
 #[derive(Clone, Copy, Debug, Default)]
@@ -56,6 +56,7 @@ impl LduMap {
         check_length("the interfaces' columns", interface_columns.len(), interface_faces)?;
         let copies = cells.saturating_add(2 * faces);
         check_limit(copies.saturating_add(interface_faces))?;
+        memory::ensure(48 * (copies + 2 * interface_faces) + 4 * cells, "the mesh's pattern")?;
 
         let rows =
             (0..cells as u32).chain([lower_addr, upper_addr, interface_rows].into_iter().flatten().copied());

@@ -36,9 +36,7 @@ impl Matrix {
     pub fn into_sparse(self) -> Result<Csr> {
         match self {
             Self::Sparse(a) => Ok(a),
-            Self::Dense(a) => Csr::from_rows(a.rows(), a.cols(), |i, entries| {
-                entries.extend((0..a.cols()).map(|j| (j as u32, a[(i, j)])).filter(|entry| entry.1 != 0.0));
-            }),
+            Self::Dense(a) => a.to_sparse(),
         }
     }
 
@@ -72,8 +70,8 @@ impl From<Matrix> for System {
 
 /// Zeros, or an error where `vec!` would abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
-    bytemuck::try_zeroed_vec(length).map_err(|()| {
-        let megabytes = (length * size_of::<T>()).div_ceil(1_000_000);
-        Error::Machine(format!("out of memory: the matrix needs {megabytes} MB more"))
-    })
+    let bytes = length.saturating_mul(size_of::<T>());
+    crate::memory::ensure(bytes, "an array")?;
+    bytemuck::try_zeroed_vec(length)
+        .map_err(|()| Error::Machine(format!("out of memory: {bytes} bytes were refused")))
 }

@@ -18,9 +18,14 @@ pub trait LinearMap {
         self.fold_rows(|_| 0.0, |sum, j, value| sum + value * x[j])
     }
 
-    /// The largest sum of magnitudes in a row.
+    /// The sum of the magnitudes in each row.
+    fn row_sums(&self) -> Vec<f64> {
+        self.fold_rows(|_| 0.0, |sum, _, value| sum + value.abs())
+    }
+
+    /// The largest of those sums.
     fn norm_inf(&self) -> f64 {
-        norm_inf(&self.fold_rows(|_| 0.0, |sum, _, value| sum + value.abs()))
+        norm_inf(&self.row_sums())
     }
 }
 

@@ -7,7 +7,7 @@ use hotloop::cluster::{
     Balancer, Dynamic, Numbering, Period, Ranks, Solver, System, nominal_speed, static_shares,
 };
 use hotloop::formats::{read_vector, write_block};
-use hotloop::iterative::{Method, Norm};
+use hotloop::iterative::Method;
 use hotloop::matrix::{Dense, Generator};
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Error, Result};
@@ -99,9 +99,7 @@ impl Arguments {
         })?;
 
         self.describe(size, solver.level_rows(), &outcome, &mut report);
-        let residual = solver.residual(&b, &x)?;
-        let size = if controls.norm == Norm::L2 { residual.euclidean } else { residual.sum_of_sizes };
-        judge(size, residual.backward_error, &outcome, &controls, &mut report);
+        judge(solver.residual(&b, &x)?, &outcome, &controls, &mut report);
         report.fact("balance", self.balancing.name());
         let [rows, ghosts] = solver.own_rows_and_ghosts();
         list_ranks(ranks, &backend, json!({ "rows": rows, "halo": ghosts }), &mut report)?;
@@ -112,7 +110,7 @@ impl Arguments {
             let x = numbering.gather(&x)?;
             if ranks.rank() == 0 && session.options.check {
                 let whole = self.read(session, &mut Report::default())?;
-                self.compare_with_cpu(&whole, method, &x, &outcome, &mut report)?;
+                self.check(&backend, &whole, method, (&x, &outcome), &mut report)?;
             }
             if let Some(path) = self.output.filter(|_| ranks.rank() == 0 && report.failure.is_none()) {
                 report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;

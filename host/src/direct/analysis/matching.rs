@@ -7,7 +7,6 @@ use rayon::prelude::*;
 
 use super::scaling::equilibrate;
 use crate::matrix::Csr;
-use crate::{Error, Result};
 
 const UNMATCHED: u32 = u32::MAX;
 
@@ -17,25 +16,36 @@ pub struct Matching {
     pub column_of_row: Vec<u32>,
     pub row_scale: Vec<f64>,
     pub column_scale: Vec<f64>,
+    /// The columns that a largest matching of nonzero entries leaves over, ascending.
+    pub unmatched: Vec<usize>,
 }
 
-/// Finds the entries, one in each row and column, whose product is largest in size. Stored zeros are ignored.
+/// Finds the entries, one in each row and column, whose product is largest in size.
+/// Where every such product is zero, as many of them as possible are not.
 ///
 /// Where the scales would pass the range of doubles, those of [`equilibrate`] take their place.
-pub fn match_rows(matrix: &Csr) -> Result<Matching> {
+pub fn match_rows(matrix: &Csr) -> Matching {
+    match_part(matrix, false)
+}
+
+/// With `is_symmetric`, the rows and the columns that stay unmatched are the same (Duff and Pralet).
+pub(super) fn match_part(matrix: &Csr, is_symmetric: bool) -> Matching {
     let n = matrix.rows();
     assert_eq!(n, matrix.cols(), "the matrix must be square");
-    let mut assignment = Assignment::start(matrix);
-    let mut search = Search::new(n);
-    let unmatched = (0..n).filter(|&i| assignment.column_of_row[i] == UNMATCHED).collect::<Vec<_>>();
-    let missing = unmatched.into_iter().filter(|&i| !search.augment(&mut assignment, i)).count();
-    if missing > 0 {
-        return Err(Error::Singular(format!(
-            "its structural rank is {}, of {n} rows, so no values in this pattern give an inverse",
-            n - missing
-        )));
+    let mut assignment = Assignment::complete(matrix, |_, _| true);
+    let left_over = |partners: &[u32]| Vec::from_iter((0..n).filter(|&k| partners[k] == UNMATCHED));
+    let unmatched = left_over(&assignment.row_of_column);
+    if !unmatched.is_empty() {
+        // A search that fails leaves duals that bound nothing, so the part that can be matched is matched again.
+        let Assignment { column_of_row: rows, row_of_column: columns, .. } = assignment;
+        let columns = if is_symmetric { &rows } else { &columns };
+        assignment = Assignment::complete(matrix, |i, j| rows[i] != UNMATCHED && columns[j] != UNMATCHED);
+        assignment.bound_the_rest();
     }
-    let Assignment { column_of_row, row_duals, column_duals, .. } = assignment;
+    let (rows, columns) = (left_over(&assignment.column_of_row), left_over(&assignment.row_of_column));
+    let Assignment { mut column_of_row, row_duals, column_duals, .. } = assignment;
+    rows.into_iter().zip(columns).for_each(|(i, j)| column_of_row[i] = j as u32);
+
     // Rows may gain any factor that columns lose. This one leaves both furthest from overflow.
     let exponents = || row_duals.iter().copied().chain(column_duals.iter().map(|dual| -dual));
     let (least, most) =
@@ -45,7 +55,7 @@ pub fn match_rows(matrix: &Csr) -> Result<Matching> {
     let column_scale: Vec<f64> = column_duals.iter().map(|dual| (dual + shift).exp()).collect();
     let is_in_range = row_scale.iter().chain(&column_scale).all(|scale| scale.is_normal());
     let (row_scale, column_scale) = if is_in_range { (row_scale, column_scale) } else { equilibrate(matrix) };
-    Ok(Matching { column_of_row, row_scale, column_scale })
+    Matching { column_of_row, row_scale, column_scale, unmatched }
 }
 
 /// A partial matching, with duals under which no entry has negative slack and matched entries have none.
@@ -60,10 +70,44 @@ struct Assignment<'a> {
 }
 
 impl<'a> Assignment<'a> {
+    /// Matches as many rows as the entries allow that are `usable`.
+    fn complete(matrix: &'a Csr, usable: impl Fn(usize, usize) -> bool) -> Self {
+        let mut costs: Vec<f64> = matrix.values().par_iter().map(|value| -value.abs().ln()).collect();
+        for i in 0..matrix.rows() {
+            let entries = costs[matrix.span(i)].iter_mut().zip(matrix.row(i).0);
+            entries.filter(|(_, j)| !usable(i, **j as usize)).for_each(|(cost, _)| *cost = f64::INFINITY);
+        }
+        let (mut this, mut search) = (Self::start(matrix, costs), Search::new(matrix.rows()));
+        for i in Vec::from_iter((0..matrix.rows()).filter(|&i| this.column_of_row[i] == UNMATCHED)) {
+            search.augment(&mut this, i);
+        }
+        this
+    }
+
+    /// Gives each unmatched row, and then each such column, the dual that makes its largest entry 1.
+    fn bound_the_rest(&mut self) {
+        let Self { matrix, row_duals, column_duals, column_of_row, row_of_column, .. } = self;
+        let costs = |i: usize| {
+            matrix.entries(i).filter(|entry| entry.1 != 0.0).map(|(j, value)| (j, -value.abs().ln()))
+        };
+        let mut least = vec![f64::INFINITY; matrix.cols()];
+        for i in 0..matrix.rows() {
+            if column_of_row[i] == UNMATCHED {
+                let slacks = costs(i)
+                    .filter(|&(j, _)| row_of_column[j] != UNMATCHED)
+                    .map(|(j, cost)| cost - column_duals[j]);
+                row_duals[i] = slacks.reduce(f64::min).unwrap_or(0.0);
+            }
+            costs(i).for_each(|(j, cost)| least[j] = least[j].min(cost - row_duals[i]));
+        }
+        for j in (0..matrix.cols()).filter(|&j| row_of_column[j] == UNMATCHED) {
+            column_duals[j] = if least[j].is_finite() { least[j] } else { 0.0 };
+        }
+    }
+
     /// Matches greedily among the entries without slack, the diagonal first.
-    fn start(matrix: &'a Csr) -> Self {
+    fn start(matrix: &'a Csr, costs: Vec<f64>) -> Self {
         let n = matrix.rows();
-        let costs: Vec<f64> = matrix.values().par_iter().map(|value| -value.abs().ln()).collect();
         let least = |i: usize| costs[matrix.span(i)].iter().fold(f64::MAX, |least, &cost| least.min(cost));
         let row_duals: Vec<f64> = (0..n).into_par_iter().map(least).collect();
         let mut column_duals = vec![f64::MAX; n];
@@ -118,13 +162,13 @@ impl Search {
     }
 
     /// Matches row `root` along the cheapest path to a free column, if there is one.
-    fn augment(&mut self, assignment: &mut Assignment, root: usize) -> bool {
+    fn augment(&mut self, assignment: &mut Assignment, root: usize) {
         self.reached.clear();
         self.queue.clear();
         let Some((mut j, length)) = self.shortest_path(assignment, root) else {
             // No later path can lead through these columns either.
             self.reached.iter().for_each(|&j| self.distances[j as usize] = f64::NEG_INFINITY);
-            return false;
+            return;
         };
         assignment.row_duals[root] += length;
         for &j in &self.reached {
@@ -139,7 +183,6 @@ impl Search {
             assignment.row_of_column[j as usize] = i;
             j = std::mem::replace(&mut assignment.column_of_row[i as usize], j);
         }
-        true
     }
 
     /// The nearest free column and its distance.

@@ -19,5 +19,5 @@ mod tree;
 
 pub use matching::{Matching, match_rows};
 pub use pairing::{Pairing, match_symmetric};
-pub use scaling::equilibrate;
+pub use scaling::{balance, equilibrate};
 pub use tree::{Tree, assembly_tree};

@@ -1,15 +1,17 @@
-//! Equilibration by Ruiz's iteration.
+//! Scalings that need no matching.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
-use crate::matrix::Csr;
+use crate::matrix::{Csr, norm_inf};
 
 /// Each sweep halves the exponents that remain, so this many bring in the whole range of doubles.
 const MOST_SWEEPS: usize = 12;
+/// Of conjugate gradients. What they leave is smooth, and sets no neighbours apart.
+const MOST_ITERATIONS: usize = 100;
 
-/// Row and column scales under which the largest entry of each row and column is between 1/2 and 2 in size.
+/// By Ruiz's iteration: row and column scales under which the largest entry of each row and column is between 1/2 and 2 in size.
 ///
 /// The two are equal for a symmetric matrix. A row or column of zeros gets 1.
 pub fn equilibrate(matrix: &Csr) -> (Vec<f64>, Vec<f64>) {
@@ -44,4 +46,41 @@ pub fn equilibrate(matrix: &Csr) -> (Vec<f64>, Vec<f64>) {
         }
     }
     (row_scale, column_scale)
+}
+
+/// Row and column scales that bring the logarithms of the entries' sizes nearest to zero, in the sum of squares (Curtis
+/// and Reid). The scaled matrix is the same whatever the units of its rows and columns were.
+pub fn balance(matrix: &Csr) -> (Vec<f64>, Vec<f64>) {
+    let (rows, len) = (matrix.rows(), matrix.rows() + matrix.cols());
+    // The normal equations, whose unknowns are the exponents of the rows and then of the columns.
+    let gather = |term: &dyn Fn(usize, usize, f64) -> f64| {
+        let mut sums = vec![0.0; len];
+        for i in 0..rows {
+            for (j, value) in matrix.entries(i).filter(|entry| entry.1 != 0.0) {
+                let term = term(i, rows + j, value);
+                sums[i] += term;
+                sums[rows + j] += term;
+            }
+        }
+        sums
+    };
+    let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
+    let (counts, mut r) = (gather(&|_, _, _| 1.0), gather(&|_, _, value| -value.abs().log2()));
+    let (mut exponents, mut p, mut last_rho) = (vec![0.0; len], vec![0.0; len], 1.0);
+    for _ in 0..MOST_ITERATIONS {
+        let z = Vec::from_iter(r.iter().zip(&counts).map(|(r, count)| r / count.max(1.0)));
+        if norm_inf(&z) < 0.02 {
+            break;
+        }
+        let rho = dot(&r, &z);
+        p.iter_mut().zip(z).for_each(|(p, z)| *p = z + rho / last_rho * *p);
+        let q = gather(&|i, j, _| p[i] + p[j]);
+        let alpha = rho / dot(&p, &q);
+        (0..len).for_each(|k| (exponents[k], r[k]) = (exponents[k] + alpha * p[k], r[k] - alpha * q[k]));
+        last_rho = rho;
+    }
+    let mut scales =
+        Vec::from_iter(exponents.iter().map(|exponent| exponent.clamp(-500.0, 500.0).round().exp2()));
+    let columns = scales.split_off(rows);
+    (scales, columns)
 }

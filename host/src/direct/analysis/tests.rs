@@ -3,7 +3,6 @@ use std::collections::BTreeSet;
 use fastrand::Rng;
 
 use super::*;
-use crate::Error;
 use crate::matrix::Csr;
 
 fn square(n: usize, entries: impl IntoIterator<Item = (usize, usize, f64)>) -> Csr {
@@ -188,14 +187,10 @@ fn matching_agrees_with_trying_every_permutation() {
         let n = random.usize(1..7);
         let matrix = square(n, random_values(random, n, 4 * n, (seed % 3) as f64 * 10.0));
         let (rank, best) = best_matching(&matrix, 0, 0);
-        match match_rows(&matrix) {
-            Ok(Matching { column_of_row, .. }) => {
-                let sum: f64 = (0..n).map(|i| matrix.get(i, column_of_row[i] as usize).abs().ln()).sum();
-                assert!(rank == n && (sum - best).abs() < 1e-9);
-            }
-            Err(Error::Singular(cause)) => assert!(rank < n && cause.contains(&format!("rank is {rank},"))),
-            Err(other) => panic!("{other}"),
-        }
+        let Matching { column_of_row, unmatched, .. } = match_rows(&matrix);
+        let sum: f64 = (0..n).map(|i| matrix.get(i, column_of_row[i] as usize).abs().ln()).sum();
+        assert_eq!((n - unmatched.len(), column_of_row.iter().collect::<BTreeSet<_>>().len()), (rank, n));
+        assert!(rank < n || (sum - best).abs() < 1e-9);
     }
 }
 
@@ -210,7 +205,7 @@ fn matching_scales_its_entries_to_one_and_the_rest_below() {
         matrices.push(square(n, entries.into_iter().chain((0..n).map(|i| (i, (i + 5) % n, 0.3)))));
     }
     for matrix in matrices {
-        let Matching { column_of_row, row_scale, column_scale } = match_rows(&matrix).unwrap();
+        let Matching { column_of_row, row_scale, column_scale, .. } = match_rows(&matrix);
         assert_eq!(column_of_row.iter().collect::<BTreeSet<_>>().len(), matrix.rows());
         assert_scaled(
             &matrix,
@@ -224,7 +219,7 @@ fn matching_scales_its_entries_to_one_and_the_rest_below() {
 #[test]
 fn scales_stay_finite_where_exact_ones_would_overflow() {
     let matrix = square(50, (0..50).map(|i| (i, i, 1.0)).chain((1..50).map(|i| (i, i - 1, 1e30))));
-    let matching = match_rows(&matrix).unwrap();
+    let matching = match_rows(&matrix);
     assert!(matching.row_scale.iter().chain(&matching.column_scale).all(|scale| scale.is_normal()));
 }
 
@@ -239,7 +234,7 @@ fn random_symmetric(random: &mut Rng, decades: f64) -> Csr {
 fn pairs_are_mutual_and_scaled_to_one() {
     for seed in 0..60 {
         let matrix = random_symmetric(&mut Rng::with_seed(seed), (seed % 3) as f64 * 5.0);
-        let Pairing { partners, scale } = match_symmetric(&matrix).unwrap();
+        let Pairing { partners, scale, .. } = match_symmetric(&matrix);
         assert!(partners.iter().zip(0..).all(|(&j, i)| partners[j as usize] == i));
         let pairs = partners.iter().map(|&j| j as usize).enumerate().filter(|(i, j)| i != j);
         assert_scaled(&matrix, &scale, &scale, pairs);
@@ -249,7 +244,7 @@ fn pairs_are_mutual_and_scaled_to_one() {
 #[test]
 fn an_odd_cycle_leaves_its_largest_diagonal_single() {
     let ring = (0..3).flat_map(|i| [(i, (i + 1) % 3, 1.0), ((i + 1) % 3, i, 1.0)]);
-    assert_eq!(match_symmetric(&square(3, ring.chain([(1, 1, 0.5)]))).unwrap().partners, [2, 1, 0]);
+    assert_eq!(match_symmetric(&square(3, ring.chain([(1, 1, 0.5)]))).partners, [2, 1, 0]);
 }
 
 #[test]

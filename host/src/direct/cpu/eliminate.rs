@@ -1,7 +1,7 @@
 //! One front's panels, window by window, and its update matrix.
 
 use faer::{MatMut, MatRef};
-use hotloop_device::direct::{Front as Shape, Outcome, Span, WINDOW};
+use hotloop_device::direct::{Front as Shape, Limits, Outcome, Span, WINDOW};
 
 use super::Numbers;
 use super::product::{assign, subtract, subtract_lower, view, view_mut};
@@ -9,40 +9,46 @@ use super::window::Window;
 use crate::direct::Kind;
 
 impl Numbers {
-    pub(super) fn eliminate(&mut self, shape: Shape, kind: Kind, limit: f64) -> Vec<Outcome> {
+    pub(super) fn eliminate(&mut self, shape: Shape, kind: Kind, limits: Limits) -> Vec<Outcome> {
         let step = |step| {
-            let outcome = self.factor_window(shape, kind, step as usize * WINDOW, limit);
+            let outcome = self.factor_window(shape, kind, step as usize * WINDOW, limits);
             self.update_panels(shape, kind, Span::after(shape, step));
             outcome
         };
         (0..shape.pivots.div_ceil(WINDOW as u32)).map(step).collect()
     }
 
-    fn factor_window(&mut self, shape: Shape, kind: Kind, start: usize, limit: f64) -> Outcome {
+    fn factor_window(&mut self, shape: Shape, kind: Kind, start: usize, limits: Limits) -> Outcome {
         let (height, width) = (shape.height() as usize, WINDOW.min(shape.pivots as usize - start));
         // The window's place in a panel, and its columns below.
         let split = |panel| -> (MatMut<f64>, MatMut<f64>) {
             view_mut(panel, height).submatrix_mut(start, start, height - start, width).split_at_row_mut(width)
         };
         let (mut left, mut lower) = split(&mut self.lower);
-        let window = Window::factor(left.as_ref(), kind);
+        let window = Window::factor(left.as_ref(), kind, limits.negligible);
         window.store_left(left.as_mut());
         let given = lower.to_owned();
         if kind == Kind::Cholesky {
             assign(lower, given.as_ref(), left.as_ref().transpose());
             return window.outcome;
         }
-        let (mut right, upper) = split(&mut self.upper);
+        let (mut right, mut upper) = split(&mut self.upper);
         window.store_right(right.as_mut());
         let given_upper = (kind == Kind::Lu).then(|| upper.to_owned());
-        assign(upper, given_upper.as_ref().unwrap_or(&given).as_ref(), left.as_ref().transpose());
+        assign(upper.as_mut(), given_upper.as_ref().unwrap_or(&given).as_ref(), left.as_ref().transpose());
         assign(lower.as_mut(), given.as_ref(), right.as_ref().transpose());
         if kind == Kind::Ldlt {
             self.inverses.extend(&window.inverses);
         }
 
         let mut outcome = window.outcome;
-        let stands = |k: &u32| lower.as_ref().col(*k as usize).iter().all(|entry| entry.abs() <= limit);
+        let is_within = |panel: MatRef<f64>, k: u32, limit| {
+            panel.col(k as usize).iter().all(|entry| entry.abs() <= limit)
+        };
+        let stands = |&k: &u32| {
+            is_within(lower.as_ref(), k, limits.multiplier)
+                && (limits.growth == f64::INFINITY || is_within(upper.as_ref(), k, limits.growth))
+        };
         outcome.passed = (0..outcome.taken).take_while(stands).count() as u32;
         lower.get_mut(.., Outcome::accepted(outcome.passed, outcome.pairs) as usize..).fill(0.0);
         outcome

@@ -8,16 +8,19 @@ mod window;
 
 use std::time::Instant;
 
-use hotloop_device::direct::Outcome;
+use hotloop_device::direct::{Limits, Outcome};
 use rayon::prelude::*;
 
 use super::Kind;
 use super::engine::{Engine, Job};
 use super::front::{Front, roots};
 use super::problem::Problem;
-use super::schedule::{Batch, Schedule, check_host_memory};
-use crate::Result;
+use super::schedule::{Batch, Schedule};
 use crate::matrix::{Csr, Dense};
+use crate::{Result, memory, products};
+
+/// For the lists of a front's slots, and its outcomes.
+const SLOT_BYTES: usize = 128;
 
 /// A front's numbers, laid out as on the GPU. Cholesky has no `upper`, and LDLt none once accepted.
 #[derive(Default)]
@@ -42,12 +45,13 @@ pub(super) struct CpuEngine {
 
 impl CpuEngine {
     pub fn new(problem: &Problem) -> Result<Self> {
+        products::prepare()?;
         let fronts = Front::all_of(&problem.tree);
         let factor_len: usize = fronts.iter().map(|front| front.factor_len(problem.kind)).sum();
         // Whole levels would double the memory, and large fronts keep the cores busy one at a time.
         let work_limit = (factor_len / 4).max(1 << 23);
         let schedule = Schedule::new(&fronts, &roots(&problem.tree), problem.kind, work_limit, usize::MAX);
-        check_host_memory(factor_len + schedule.work_len)?;
+        memory::ensure(8 * (factor_len + schedule.work_len), "the factorisation")?;
         let (scales, numbers, attempt, accepted, seconds) = Default::default();
         Ok(Self {
             planned: schedule.batches,
@@ -73,12 +77,20 @@ impl Engine for CpuEngine {
         self.planned.clone()
     }
 
-    fn eliminate(&mut self, job: Job, batch: &Batch, limit: f64) -> Result<Vec<Outcome>> {
+    fn eliminate(&mut self, job: Job, batch: &Batch, limits: Limits) -> Result<Vec<Outcome>> {
         self.attempt.clear();
+        // Delayed pivots go past the plan, and other threads take memory too.
+        let bytes = |front: &Front| {
+            8 * (front.factor_len(job.problem.kind)
+                + front.scratch_len(job.problem.kind)
+                + front.update_len())
+                + SLOT_BYTES * (front.pivots + front.passed())
+        };
+        memory::ensure(batch.fronts.iter().map(|&f| bytes(&job.fronts[f])).sum(), "the factorisation")?;
         self.numbers.resize_with(job.fronts.len(), Numbers::default);
         let eliminate = |&f: &usize| {
             let mut numbers = assemble::assemble(job, &job.fronts[f], &self.numbers, &self.scales);
-            let outcomes = numbers.eliminate(job.fronts[f].shape(), job.problem.kind, limit);
+            let outcomes = numbers.eliminate(job.fronts[f].shape(), job.problem.kind, limits);
             (numbers, outcomes)
         };
         let outcomes: Vec<Vec<Outcome>>;

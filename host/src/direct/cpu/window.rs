@@ -19,7 +19,7 @@ pub(super) struct Window {
 }
 
 impl Window {
-    pub fn factor(entries: MatRef<f64>, kind: Kind) -> Self {
+    pub fn factor(entries: MatRef<f64>, kind: Kind, negligible: f64) -> Self {
         let width = entries.nrows();
         let mut window = Self {
             kind,
@@ -35,7 +35,7 @@ impl Window {
                 column[i] = if kind == Kind::Lu || i >= j { entries[(i, j)] } else { entries[(j, i)] }
             });
         }
-        while let Some((row, column)) = window.choose() {
+        while let Some((row, column)) = window.choose(negligible) {
             let down = window.columns[column];
             if kind == Kind::Ldlt && row != column {
                 let lines = [down, window.columns[row]];
@@ -55,7 +55,7 @@ impl Window {
         window
     }
 
-    fn choose(&self) -> Option<(usize, usize)> {
+    fn choose(&self, negligible: f64) -> Option<(usize, usize)> {
         let next = self.inverses.len();
         if self.kind == Kind::Cholesky {
             return (next < self.width && self.columns[next][next] > 0.0).then_some((next, next));
@@ -71,7 +71,7 @@ impl Window {
             };
             (top..self.width).map(offer).fold(Pivot::default(), Pivot::max)
         };
-        (0..self.width).filter(|&j| self.open_columns[j]).map(best_of).max()?.place()
+        (0..self.width).filter(|&j| self.open_columns[j]).map(best_of).max()?.place(negligible)
     }
 
     fn sweep<const N: usize>(

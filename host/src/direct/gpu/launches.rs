@@ -2,8 +2,8 @@
 
 use hotloop_device::Out;
 use hotloop_device::direct::{
-    self as device, AddEntries, Assemble, Backward, Divide, FactorWindow, Forward, Kind, Outcome, Panels,
-    Retract, Span, Update, WINDOW,
+    self as device, AddEntries, Assemble, Backward, Divide, FactorWindow, Forward, Kind, Limits, Outcome,
+    Panels, Retract, Span, Update, WINDOW,
 };
 
 use super::tables::{Draft, Shares, Tables};
@@ -63,23 +63,26 @@ impl<'a> Launcher<'a> {
         self.tables.batch(self.borders, shares)
     }
 
-    pub fn factor_panels(&self, launches: &Launches, outcomes: Out<Outcome>, limit: f64) -> Result<()> {
-        let (gpu, panels) = (self.gpu, self.panels);
+    pub fn factor_panels(&self, launches: &Launches, outcomes: Out<Outcome>, limits: Limits) -> Result<()> {
+        let (gpu, panels, negligible) = (self.gpu, self.panels, limits.negligible);
         for (Step { windows, below, updates }, step) in launches.steps.iter().zip(0..) {
             let (blocks, batch) = (windows.blocks, self.batch(windows));
             match batch.kind {
                 Kind::Cholesky => gpu.launch(
                     blocks,
-                    FactorWindow::<{ Kind::Cholesky as u32 }> { batch, panels, outcomes, step },
+                    FactorWindow::<{ Kind::Cholesky as u32 }> { batch, panels, outcomes, negligible, step },
                 ),
-                Kind::Ldlt => gpu
-                    .launch(blocks, FactorWindow::<{ Kind::Ldlt as u32 }> { batch, panels, outcomes, step }),
-                Kind::Lu => {
-                    gpu.launch(blocks, FactorWindow::<{ Kind::Lu as u32 }> { batch, panels, outcomes, step })
-                }
+                Kind::Ldlt => gpu.launch(
+                    blocks,
+                    FactorWindow::<{ Kind::Ldlt as u32 }> { batch, panels, outcomes, negligible, step },
+                ),
+                Kind::Lu => gpu.launch(
+                    blocks,
+                    FactorWindow::<{ Kind::Lu as u32 }> { batch, panels, outcomes, negligible, step },
+                ),
             }?;
             let batch = self.batch(below);
-            gpu.launch(below.blocks, Divide { batch, panels, outcomes, limit, step })?;
+            gpu.launch(below.blocks, Divide { batch, panels, outcomes, limits, step })?;
             if batch.kind != Kind::Cholesky {
                 gpu.launch(below.blocks, Retract { batch, panels, outcomes, step })?;
             }

@@ -4,9 +4,14 @@ use hotloop_device::Out;
 
 use crate::direct::Kind;
 use crate::direct::front::Front;
-use crate::direct::schedule::{Schedule, check_host_memory, size_text};
+use crate::direct::schedule::Schedule;
 use crate::gpu::{Buffer, Event, Pinned};
-use crate::{Error, Gpu, Result};
+use crate::{Error, Gpu, Result, memory};
+
+/// A number of values, as the memory that they take.
+fn size_text(values: usize) -> String {
+    memory::size_text(8 * values)
+}
 
 /// How a problem is fitted into the card. Sizes are in values.
 pub(super) struct Plan {
@@ -62,9 +67,9 @@ impl Plan {
             .iter()
             .map(|&len| left.checked_sub(len).inspect(|&rest| left = rest).is_some())
             .collect();
-        check_host_memory(
-            schedule.factor_lens.iter().zip(&stays).map(|(len, &stays)| if stays { 0 } else { *len }).sum(),
-        )?;
+        let streamed =
+            schedule.factor_lens.iter().zip(&stays).filter(|(_, stays)| !**stays).map(|(len, _)| len);
+        memory::ensure(8 * streamed.sum::<usize>(), "the factorisation")?;
         Ok(Self { schedule, work_len, staging_len: largest, stays, spare: left + cap / parts })
     }
 }

@@ -7,7 +7,7 @@ mod substitute;
 mod tables;
 
 use hotloop_device::Out;
-use hotloop_device::direct::{self as device, AddEntries, Assemble, Outcome, Panels, Span};
+use hotloop_device::direct::{self as device, AddEntries, Assemble, Limits, Outcome, Panels, Span};
 
 use self::launches::{Launcher, Launches};
 use self::memory::{Plan, Store};
@@ -24,11 +24,6 @@ use crate::gpu::{Buffer, Event};
 use crate::matrix::{Csr, Dense};
 use crate::report::Cost;
 use crate::{Gpu, Result};
-
-/// Has the driver compile the solver's kernels now, which it otherwise does at their first use.
-pub fn load_kernels(gpu: &Gpu) -> Result<()> {
-    gpu.resident_blocks::<Assemble>().map(drop)
-}
 
 /// The problem, as [`AddEntries`] reads it.
 struct Entries {
@@ -63,6 +58,7 @@ pub(super) struct GpuEngine {
     store: Store,
     stacks: Stacks,
     outcomes: Buffer<Outcome>,
+    tickets: Buffer<u32>,
     /// For each front, where its update matrix lies, and where the vector that it passes on does.
     places: Vec<(Place, usize)>,
     attempt: Option<Layout>,
@@ -81,7 +77,7 @@ impl GpuEngine {
             + 16 * order;
         let fixed_bytes = 12 * matrix.nnz() + 28 * order + 4 * tree.borders.len() + table_bytes;
         // Loads the kernels, whose code takes memory too. The driver rounds each allocation up.
-        load_kernels(gpu)?;
+        gpu.resident_blocks::<Assemble>()?;
         let free_bytes = gpu.free_bytes()? / 50 * 49;
         let cap = cap_bytes.map_or(free_bytes, |cap| cap.min(free_bytes)) / 8;
         let vectors = fronts.iter().fold(VectorLens::default(), |lens, front| lens.with(front.shape()));
@@ -101,6 +97,7 @@ impl GpuEngine {
             store: Store::new(gpu, &plan)?,
             stacks: Stacks::new(gpu, plan.work_len)?,
             outcomes: gpu.allocate(windows)?,
+            tickets: gpu.zeroed(1)?,
             planned: plan.schedule.batches,
             places: Vec::new(),
             attempt: None,
@@ -215,7 +212,7 @@ impl Engine for GpuEngine {
         self.planned.clone()
     }
 
-    fn eliminate(&mut self, job: Job, batch: &Batch, limit: f64) -> Result<Vec<Outcome>> {
+    fn eliminate(&mut self, job: Job, batch: &Batch, limits: Limits) -> Result<Vec<Outcome>> {
         let earlier = self.attempt.take().map(|earlier| {
             self.stacks.pop_to(earlier.marks[0]);
             earlier.spans
@@ -250,7 +247,7 @@ impl Engine for GpuEngine {
             gpu.launch(launches.add_entries.blocks, add_entries)
         })?;
         gpu.measure("panels", panel_cost, || {
-            launcher.factor_panels(launches, self.outcomes.output(), limit)
+            launcher.factor_panels(launches, self.outcomes.output(), limits)
         })?;
         layout.spans.push((start, gpu.event()?));
         self.attempt = Some(layout);

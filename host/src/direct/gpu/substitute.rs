@@ -80,6 +80,7 @@ impl GpuEngine {
                     values,
                     passed,
                     mail,
+                    tickets: self.tickets.output(),
                     side,
                 };
                 let shares = if is_forward { &layout.launches.forward } else { &layout.launches.backward };

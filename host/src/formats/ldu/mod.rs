@@ -4,7 +4,7 @@ mod dictionary;
 mod part;
 
 use std::io::BufRead;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use part::{Interface, Part, Partner};
 
@@ -71,20 +71,35 @@ fn ranks(part: &Part) -> impl Iterator<Item = (usize, usize)> {
     })
 }
 
+/// The file of `rank` beside one that is named like `p.rank0.ldu`, and the rank in that name.
+fn sibling(path: &Path, rank: usize) -> Option<(PathBuf, usize)> {
+    let name = path.file_name()?.to_string_lossy();
+    name.rmatch_indices("rank").find_map(|(at, _)| {
+        let (own, after) = name[at + "rank".len()..].split_once('.')?;
+        Some((path.with_file_name(format!("{}rank{rank}.{after}", &name[..at])), own.parse().ok()?))
+    })
+}
+
+/// The files of all ranks that lie beside `path`.
+pub(super) fn other_ranks(path: &Path) -> Vec<PathBuf> {
+    (0..).map_while(|rank| sibling(path, rank).map(|(file, _)| file).filter(|file| file.exists())).collect()
+}
+
 fn all_ranks(given: Part) -> Result<Vec<Part>> {
     let Some((own, _)) = ranks(&given).next() else { return Ok(vec![given]) };
     let path = given.path.clone();
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let Some((before, after)) = name.rsplit_once(&format!("rank{own}.")) else {
-        let cause = format!(
-            "this is rank {own}'s share of a system; name the files NAME.rank0.ldu, NAME.rank1.ldu and so on"
-        );
-        return Err(Error::in_file(&path, cause));
+    let file_of = |rank| {
+        sibling(&path, rank).filter(|&(_, named)| named == own).map(|(file, _)| file).ok_or_else(|| {
+            let cause = format!(
+                "this is rank {own}'s share of a system; name the files NAME.rank0.ldu, NAME.rank1.ldu and so on"
+            );
+            Error::in_file(&path, cause)
+        })
     };
     let (mut given, mut parts, mut last) = (Some(given), Vec::new(), own);
     while parts.len() <= last {
         let rank = parts.len();
-        let sibling = path.with_file_name(format!("{before}rank{rank}.{after}"));
+        let sibling = file_of(rank)?;
         let part = match given.take_if(|_| rank == own) {
             Some(part) => part,
             None if !sibling.exists() => {

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hotloop_device::Plain;
-use hotloop_device::sparse::scalars::{Scalars, Stage, status};
+use hotloop_device::sparse::scalars::{Scalars, Stage, first_term, status};
 use hotloop_device::sparse::vectors::survey_terms;
 use rayon::prelude::*;
 
@@ -116,7 +116,7 @@ impl Kernels for CpuKernels {
     const SETUP_ITERATIONS: f64 = 25.0;
 
     fn upload<T: Plain>(&self, values: &[T]) -> Result<Vec<T>> {
-        Ok(values.to_vec())
+        crate::memory::ensure(size_of_val(values), "an array").map(|()| values.to_vec())
     }
 
     fn zeros(&self, length: usize) -> Result<Vec<f64>> {
@@ -262,19 +262,19 @@ impl Kernels for CpuKernels {
         if self.is_halted() {
             return Ok(());
         }
-        let Scalars { step, scale, .. } = self.scalars;
+        let Scalars { step, scale, row_scale, .. } = self.scalars;
         let (x, d) = x_and_d.unzip();
         let sums = run(chunks(r, CHUNK).zip(optional_chunks(x)), |((at, r), x)| {
             combine(r, Some(v), &at, |r, v| r - step * v);
             if let Some(x) = x {
                 combine(x, d, &at, |x, d| x + step * d);
             }
-            let third = match (weights, other) {
-                (Some(weights), _) => sum(r, &weights[at], |r, weight| scale * r * (weight * r)),
-                (None, Some(other)) => sum(r, &other[at], |r, other| scale * r * other),
-                (None, None) => 0.0,
+            let first = sum(r, &weights[at.clone()], |r, weight| first_term(r, weight, row_scale));
+            let third = match other {
+                Some(other) => sum(r, &other[at], |r, other| scale * r * other),
+                None => sum(r, &weights[at], |r, weight| scale * r * (weight * r)),
             };
-            [sum(r, r, |r, _| r.abs()), sum(r, r, |r, _| (scale * r).powi(2)), third]
+            [first, sum(r, r, |r, _| (scale * r).powi(2)), third]
         });
         self.scalars.absorb(stage, sums);
         Ok(())

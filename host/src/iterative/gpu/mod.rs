@@ -275,11 +275,11 @@ impl Kernels for GpuKernels {
         stage: Stage,
     ) -> Result<()> {
         let (x, d) = x_and_d.unzip();
-        self.pass(v.len(), &[Some(r), Some(r), Some(v), x.as_deref(), x.as_deref(), d, weights, other]);
+        self.pass(v.len(), &[Some(r), Some(r), Some(v), x.as_deref(), x.as_deref(), d, Some(weights), other]);
         let step = Descend {
             v: v.input(),
             d: input(d),
-            weights: input(weights),
+            weights: weights.input(),
             other: input(other),
             r: r.output(),
             x: output(x),

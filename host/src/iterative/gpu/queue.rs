@@ -23,13 +23,14 @@ pub struct Recording {
 pub struct Sums {
     pub scalars: Buffer<Scalars>,
     parts: Buffer<u64>,
+    tickets: Buffer<u32>,
 }
 
 impl Sums {
     pub fn new(gpu: &Gpu) -> Result<Self> {
         let parts =
             gpu.upload(&vec![AWAITED; gpu.card().multiprocessors * MOST_RESIDENT_BLOCKS * MOST_SUMS])?;
-        Ok(Self { scalars: gpu.zeroed(1)?, parts })
+        Ok(Self { scalars: gpu.zeroed(1)?, parts, tickets: gpu.zeroed(1)? })
     }
 }
 
@@ -82,8 +83,8 @@ impl Queue {
     /// Launches what is held, since a launch that makes sums follows.
     pub fn reduction<'a>(&mut self, sums: &'a mut Sums, stage: Stage) -> Result<Reduction<'a>> {
         self.release(sums)?;
-        let (scalars, parts) = (sums.scalars.output(), sums.parts.output());
-        Ok(Reduction { scalars, parts, stage, gated: self.is_recording().into() })
+        let (scalars, parts, tickets) = (sums.scalars.output(), sums.parts.output(), sums.tickets.output());
+        Ok(Reduction { scalars, parts, tickets, stage, gated: self.is_recording().into() })
     }
 
     pub fn charge(&mut self, cost: Cost) {

@@ -15,7 +15,10 @@ use self::coarsen::Aggregates;
 pub use self::wear::Wear;
 use super::kernels::{Interpolation, Kernels, Relaxation, Sparse, Vector};
 use super::pattern::Pattern;
-use crate::Result;
+use crate::{Result, memory};
+
+/// The most host memory that the patterns of a level take, in bytes for each entry above and for each row.
+const SETUP_BYTES: [usize; 2] = [48, 128];
 
 /// The size of the Jacobi step that smooths a prolongator, over a bound of the spectrum.
 pub const DAMPING: f64 = 1.6;
@@ -80,6 +83,7 @@ struct Transfer<K: Kernels> {
 impl<K: Kernels> Transfer<K> {
     /// The transfer and the coarse pattern, unless no coupling is strong.
     fn new(k: &mut K, a: &Sparse<K>, pattern: &Pattern, recipe: Recipe) -> Result<Option<(Self, Pattern)>> {
+        memory::ensure(SETUP_BYTES[0] * pattern.nnz() + SETUP_BYTES[1] * pattern.rows(), "multigrid")?;
         let mut values = crate::matrix::zeroed(pattern.nnz())?;
         k.read(&mut values, &a.values)?;
         let aggregates = Aggregates::new(pattern, &values, recipe.strong_share);

@@ -1,0 +1,160 @@
+//! The line between ill-conditioned and singular, and the unknowns that are free to move.
+//!
+//! No size of pivot or condition draws that line: a sound beam can be nearer to singular than a free solid whose
+//! values were rounded. So refinement is run on `A x = 0`, from a random `x`. If the matrix has an inverse, and keeps
+//! it when its values change by their rounding errors, `x` vanishes. What remains of it is a null vector. No scaling
+//! of rows or columns changes the outcome.
+
+use super::residual::RowError;
+use super::{Factored, Rounding, norm_over};
+use crate::Result;
+use crate::matrix::{Dense, LinearMap, norm_inf, norm_inf_of};
+
+/// From this condition on, the rounding in the factors may be all that keeps the estimate finite.
+const SUSPECT: f64 = 1e9;
+/// The matrix as it is, and seven draws of its rounding errors.
+const SAMPLES: usize = 8;
+/// A direction persists if two steps leave this much of it.
+const PERSISTENT: f64 = 0.25;
+/// Those before pass through growth that does not last.
+const FIRST_JUDGED_STEP: usize = 4;
+const VANISHED: f64 = 1e-6;
+const MOST_STEPS: usize = 24;
+/// The directions that a search follows at once: at first, and if they all prove null.
+const FIRST_SEARCH: usize = 8;
+pub(crate) const WIDEST_SEARCH: usize = 32;
+
+pub(crate) enum Verdict {
+    Regular,
+    /// Something persists under this sample of the rounding errors.
+    Singular {
+        sample: usize,
+    },
+    /// The factors are too poor to tell.
+    Inexact,
+    /// Solves overflow.
+    Overflow,
+}
+
+impl<A: LinearMap> Factored<'_, A> {
+    /// Whether the matrix has an inverse, without what is set aside.
+    pub fn judge(&mut self) -> Result<Verdict> {
+        let (condition, rounding) = (self.profile.condition(), self.profile.rounding);
+        let rounding_matters = condition * rounding.relative() > 1e-3;
+        if !condition.is_finite() {
+            return Ok(Verdict::Overflow);
+        } else if condition <= SUSPECT && !rounding_matters {
+            return Ok(Verdict::Regular);
+        }
+        let mut block = self.random_block(if rounding_matters { SAMPLES } else { 1 })?;
+        let mut history = Vec::new();
+        for step in 1..=MOST_STEPS {
+            self.step(&mut block, |column| column)?;
+            let sizes =
+                Vec::from_iter((0..block.cols()).map(|c| norm_over(block.column(c), &self.scaling.columns)));
+            match norm_inf(&sizes) {
+                size if !size.is_finite() => return Ok(Verdict::Overflow),
+                size if size < VANISHED => break,
+                _ => history.push(sizes),
+            }
+            let persists =
+                |&c: &usize| history[step - 1][c] >= VANISHED.max(PERSISTENT * history[step - 3][c]);
+            if let Some(sample) =
+                (step >= FIRST_JUDGED_STEP).then(|| (0..block.cols()).find(persists)).flatten()
+            {
+                let is_null = self.is_nearly_null(block.column(sample), &self.aside.rows);
+                return Ok(if is_null { Verdict::Singular { sample } } else { Verdict::Inexact });
+            }
+        }
+        Ok(Verdict::Regular)
+    }
+
+    fn random_block(&self, width: usize) -> Result<Dense> {
+        let (mut random, rows) = (fastrand::Rng::with_seed(2), self.scaling.columns.len());
+        crate::memory::ensure(8 * rows * (4 * width + 4), "the search for null vectors")?;
+        let mut block =
+            Dense::from_fn(rows, width, |i, _| (2.0 * random.f64() - 1.0) * self.scaling.columns[i]);
+        (0..width).for_each(|c| self.aside.columns.iter().for_each(|&i| block[(i, c)] = 0.0));
+        Ok(block)
+    }
+
+    /// Whether `A x` is small in the norm, but for the `ignored` rows. Some directions persist for which it is not: after
+    /// growth in the factors, and as the partners of a saddle point's null vectors.
+    pub(super) fn is_nearly_null(&self, x: &[f64], ignored: &[usize]) -> bool {
+        let mut image = self.a.multiply(x);
+        ignored.iter().for_each(|&i| image[i] = 0.0);
+        let size = self.profile.scaled_norm * norm_over(x, &self.scaling.columns);
+        norm_inf_of(image.len(), |i| image[i] * self.scaling.rows[i])
+            <= (100.0 * self.profile.rounding.relative()).max(1e-10) * size
+    }
+
+    /// One step of refinement for each column, with the matrix changed by that column's sample of errors.
+    fn step(&mut self, block: &mut Dense, sample_of: impl Fn(usize) -> usize) -> Result<()> {
+        let mut steps = Dense::zeros(block.rows(), block.cols());
+        for c in 0..block.cols() {
+            let (x, sample, rounding) = (block.column(c), sample_of(c), self.profile.rounding);
+            // Twice the bound, so that a sample rarely falls short; assembly leaves a few units in a double.
+            let error = |value| match sample {
+                0 => 0.0,
+                _ => 2.0 * rounding.error(value, sample) + 6.0 * Rounding::Double.error(value, sample),
+            };
+            let subtract = |(row, change): (RowError, f64), j: usize, value: f64| {
+                (row.subtract::<true>(value, x[j]), change + error(value) * x[j])
+            };
+            let rows = self.a.fold_rows(|_| (RowError::new(0.0), 0.0), subtract);
+            steps
+                .column_mut(c)
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(to, (row, change))| *to = row.residual() - change);
+        }
+        self.inverse.apply(&mut steps, false)?;
+        block.values_mut().iter_mut().zip(steps.values()).for_each(|(x, step)| *x += step);
+        Ok(())
+    }
+
+    /// For the directions that persist under `sample`, and for at least one, an unknown that each moves most. Holding
+    /// those unknowns stops them all. It finds at most [`WIDEST_SEARCH`].
+    pub fn free_unknowns(&mut self, sample: usize) -> Result<Vec<usize>> {
+        let found = self.search(sample, FIRST_SEARCH)?;
+        if found.len() < FIRST_SEARCH { Ok(found) } else { self.search(sample, WIDEST_SEARCH) }
+    }
+
+    /// Subspace iteration with `most` directions.
+    fn search(&mut self, sample: usize, most: usize) -> Result<Vec<usize>> {
+        let mut block = self.random_block(most.min(self.scaling.columns.len() - self.aside.columns.len()))?;
+        let mut history = Vec::new();
+        for _ in 0..FIRST_JUDGED_STEP {
+            self.step(&mut block, |_| sample)?;
+            history.push(self.eliminate(&mut block));
+        }
+        let [.., before, last] = &history[..] else { unreachable!("there are over two steps") };
+        let growth = |c: usize| before[c].1 * last[c].1;
+        // Beside a direction that grows much faster, a column is only what its removal left behind.
+        let persists = |c: usize| growth(c) >= PERSISTENT.max(1e-16 * growth(0));
+        let is_null =
+            |&c: &usize| c == 0 || persists(c) && self.is_nearly_null(block.column(c), &self.aside.rows);
+        Ok((0..block.cols()).filter(is_null).map(|c| last[c].0).collect())
+    }
+
+    /// Keeps the columns apart by elimination with partial pivoting. Gives each one's pivot row and size.
+    fn eliminate(&self, block: &mut Dense) -> Vec<(usize, f64)> {
+        let (rows, mut pivots) = (block.rows(), Vec::new());
+        let mut rest = block.values_mut();
+        while let Some(column) = rest.split_off_mut(..rows) {
+            let size = |i: usize| (column[i] / self.scaling.columns[i]).abs();
+            let row = (0..rows).max_by(|&i, &j| size(i).total_cmp(&size(j))).unwrap_or_default();
+            let size = size(row);
+            pivots.push((row, size));
+            if size > 0.0 {
+                column.iter_mut().for_each(|x| *x /= size);
+                for other in rest.chunks_mut(rows) {
+                    let share = other[row] / column[row];
+                    other.iter_mut().zip(&*column).for_each(|(other, x)| *other -= share * x);
+                    other[row] = 0.0;
+                }
+            }
+        }
+        pivots
+    }
+}

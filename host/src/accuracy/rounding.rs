@@ -1,0 +1,175 @@
+//! How many digits a matrix's values really have, and errors of that size to try a verdict against.
+
+use std::collections::BTreeMap;
+
+const UNIT_ROUND_OFF: f64 = f64::EPSILON / 2.0;
+const SAMPLE: usize = 512;
+
+/// What a set of values was rounded to, as far as they show it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rounding {
+    /// Doubles in full, or exact numbers.
+    Double,
+    Single,
+    /// This many significant decimal digits.
+    Digits(i32),
+    /// A fixed number of decimal `places`, which leaves a typical value these `digits`.
+    Places {
+        places: i32,
+        digits: i32,
+    },
+}
+
+/// The bits of a mantissa down to its last one.
+fn bits_used(value: f64) -> u32 {
+    53 - (value.to_bits() | 1 << 52).trailing_zeros()
+}
+
+/// The shortest decimal form of a value.
+struct Decimal {
+    digits: i32,
+    places: i32,
+    /// How strongly it suggests that it was cut off. 3, 4.00000001, 0.99999999, 1/1024 and 12345678 do not at all.
+    evidence: i32,
+}
+
+impl Decimal {
+    /// What 0.333333 gives alone, and it takes twelve values of six digits to give, as round dimensions yield a few.
+    const CONVINCING: i32 = 12;
+
+    fn of(value: f64) -> Self {
+        let text = format!("{value:e}").replace('.', "");
+        let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
+        let digits = mantissa.len() as i32;
+        let is_near_round =
+            ['0', '9'].iter().any(|&digit| 2 * mantissa.matches(digit).count() > mantissa.len());
+        let is_short_in_binary = bits_used(value) as i32 <= (10 * digits / 3 + 4).min(48);
+        let recurs = ["3333", "6666"].iter().any(|run| mantissa.contains(run));
+        let evidence = match digits {
+            _ if is_near_round || is_short_in_binary => 0,
+            ..6 => i32::from(digits == 5),
+            _ if recurs => Self::CONVINCING,
+            _ => digits - 5,
+        };
+        Self { digits, places: digits - 1 - exponent.parse::<i32>().unwrap_or_default(), evidence }
+    }
+}
+
+/// The length at which the values stop abruptly, if most have it, and the digits of a typical one that does.
+fn cliff(decimals: &[Decimal], length: impl Fn(&Decimal) -> i32) -> Option<(i32, i32)> {
+    let mut by_length = BTreeMap::<i32, Vec<&Decimal>>::new();
+    decimals.iter().for_each(|decimal| by_length.entry(length(decimal)).or_default().push(decimal));
+    let (&edge, at_edge) = by_length.iter().max_by_key(|(_, alike)| alike.len())?;
+    let (count, typical) = (at_edge.len(), at_edge[at_edge.len() / 2].digits);
+    // Values in full are sums or shifts of rounded ones, unless they are barely longer.
+    let is_longer = |decimal: &&Decimal| length(decimal) > edge && (decimal.digits < 16 || typical == 15);
+    let is_abrupt = 2 * count > decimals.len() && 10 * decimals.iter().filter(is_longer).count() <= count;
+    let evidence: i32 = at_edge.iter().map(|decimal| decimal.evidence).sum();
+    (is_abrupt && (6..16).contains(&typical) && evidence >= Decimal::CONVINCING).then_some((edge, typical))
+}
+
+impl Rounding {
+    /// Judges by a seeded sample. Values count as rounded if most of the distinct ones end at the same digit.
+    pub fn of(values: &[f64]) -> Self {
+        let mut random = fastrand::Rng::with_seed(3);
+        let pick = |stretch: &[f64]| {
+            let (before, after) = stretch.split_at(random.usize(..stretch.len()));
+            after.iter().chain(before).find(|value| value.is_normal()).map(|value| value.abs())
+        };
+        let mut sample: Vec<f64> =
+            values.chunks(values.len().div_ceil(SAMPLE).max(1)).filter_map(pick).collect();
+        sample.sort_by(f64::total_cmp);
+        sample.dedup();
+
+        let fills_a_single =
+            |value: &&f64| bits_used(**value) >= 22 && (value.fract() != 0.0 || **value > 1e8);
+        if sample.iter().all(|&value| bits_used(value) <= 24)
+            && sample.iter().filter(fills_a_single).count() >= 12
+        {
+            return Self::Single;
+        }
+        let decimals: Vec<_> =
+            sample.into_iter().map(Decimal::of).filter(|decimal| decimal.evidence > 0).collect();
+        let by_digits = cliff(&decimals, |decimal| decimal.digits).map(|(digits, _)| Self::Digits(digits));
+        let by_places = cliff(&decimals, |decimal| decimal.places)
+            .map(|(places, digits)| Self::Places { places, digits });
+        by_digits.or(by_places).unwrap_or(Self::Double)
+    }
+
+    /// The significant decimal digits of a typical value, unless it is a double in full.
+    pub fn digits(self) -> Option<u32> {
+        match self {
+            Self::Double => None,
+            Self::Single => Some(7),
+            Self::Digits(digits) | Self::Places { digits, .. } => Some(digits as u32),
+        }
+    }
+
+    /// About the largest relative error of a typical value.
+    pub fn relative(self) -> f64 {
+        self.digits().map_or(UNIT_ROUND_OFF, |digits| 5.0 * 10f64.powi(-(digits as i32)))
+    }
+
+    /// How far `value` can lie from the number that it stands for. One with few bits stands for itself.
+    pub(super) fn bound(self, value: f64) -> f64 {
+        let half_unit = |place: f64| 0.5 * 10f64.powf(place);
+        match self {
+            _ if bits_used(value) <= if self == Self::Double { 45 } else { 10 } => 0.0,
+            Self::Double => UNIT_ROUND_OFF * value.abs(),
+            Self::Single => f64::from(f32::EPSILON) / 2.0 * value.abs(),
+            Self::Digits(digits) => half_unit(value.abs().log10().floor() + f64::from(1 - digits)),
+            Self::Places { places, .. } => half_unit(f64::from(-places)),
+        }
+    }
+
+    /// A random error for each `sample`, of either sign, and from a half to three halves of [`Rounding::bound`].
+    ///
+    /// Equal values were rounded alike, so they get the same error: on a regular mesh their errors add up, where on
+    /// an irregular one they mostly cancel. In binary the same holds for values a power of two apart.
+    pub(super) fn error(self, value: f64, sample: usize) -> f64 {
+        let is_binary = matches!(self, Self::Double | Self::Single);
+        let key = value.to_bits() << if is_binary { 12 } else { 1 };
+        let draw =
+            fastrand::Rng::with_seed(key ^ fastrand::Rng::with_seed(sample as u64).u64(..)).f64() - 0.5;
+        self.bound(value).copysign(value) * (2.0 * draw + 0.5f64.copysign(draw))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(values: &[f64], write: impl Fn(f64) -> String) -> Rounding {
+        Rounding::of(&Vec::from_iter(values.iter().map(|&value| write(value).parse::<f64>().unwrap())))
+    }
+
+    #[test]
+    fn values_show_what_they_were_rounded_to() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let values: Vec<f64> =
+            (0..2000).map(|_| (random.f64() - 0.5) * 10f64.powi(random.i32(1..6))).collect();
+        assert_eq!(Rounding::of(&values), Rounding::Double);
+        for digits in 6..16 {
+            assert_eq!(written(&values, |x| format!("{x:.*e}", digits - 1)), Rounding::Digits(digits as i32));
+        }
+        assert!(matches!(
+            written(&values, |x| format!("{x:.6}")),
+            Rounding::Places { places: 6, digits: 8..=10 }
+        ));
+        assert_eq!(written(&values, |x| f64::from(x as f32).to_string()), Rounding::Single);
+        let of_a_regular_mesh = [1.0, 2.0, 4.0, 8.0, 0.5].map(|k| k / 3.0);
+        assert_eq!(written(&of_a_regular_mesh, |x| format!("{x:.13e}")), Rounding::Digits(14));
+        assert_eq!(written(&[-1.0 / 3.0, 4.0 / 3.0], |x| format!("{x:.5e}")), Rounding::Digits(6));
+    }
+
+    #[test]
+    fn short_exact_values_are_not_taken_for_rounded_ones() {
+        let beam = [2.62395e15, 5.2479e15, 2.62395e12, 1.7493e9, 3.4986e9, 6.9972e9];
+        let shifted = [-1.0, 2.000000000001, 3.000000000001, 4.000000000001];
+        let whole = Vec::from_iter((1..20).map(|k| 232792560.0 / f64::from(k)));
+        let halves = Vec::from_iter((1..500).map(|k| f64::from(2 * k + 1) / 1024.0));
+        for values in [&beam[..], &shifted, &whole, &halves, &[0.0], &[]] {
+            assert_eq!(Rounding::of(values), Rounding::Double, "{values:?}");
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! Factoring until the factors can be trusted: with more care where they are poor, and without the unknowns that
+//! are free to move.
+
+use super::Kind;
+use super::analysis::equilibrate;
+use super::engine::{Engine, Job};
+use super::factor::{Factors, Threshold, factor};
+use super::problem::{Problem, Units};
+use super::solver::{OnSingular, Solver, not_definite};
+use super::summary::Summary;
+use crate::accuracy::{Aside, Factored, Inverse, Profile, Scaling, Solution, Verdict, WIDEST_SEARCH};
+use crate::matrix::{Csr, Dense};
+use crate::{Error, Result, memory};
+
+/// After scaling, entries start at about one. No pivot below the first of these is ever taken. The second is for
+/// matrices with so many pivots at round-off that a search for each would be slow, or would overflow.
+const NEGLIGIBLE: f64 = 1.0 / (1u128 << 100) as f64;
+const ROUND_OFF: f64 = 64.0 * f64::EPSILON;
+/// From here on, the condition may be that of a poor scaling, so a second one is tried.
+const DOUBTFUL_CONDITION: f64 = 1e9;
+
+/// Scales that spread wider than this may hide a part of the rank.
+const UNEVEN_UNITS: f64 = 1e6;
+
+/// A refusal names free unknowns, but need not find the last of them.
+const ROUNDS_FOR_A_REFUSAL: u32 = 4;
+
+/// What is spent on a factorisation. Each is tried when the one before has proved too inexact.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Effort {
+    Usual,
+    /// Smaller entries in the factors, and for LU [`Units::Balanced`].
+    Strict,
+    /// Strict, with [`Units::Equilibrated`].
+    Equilibrated,
+    /// LU, for a matrix that was taken for symmetric but is not quite.
+    Unsymmetric,
+}
+
+/// Finished factors, whose numbers the engine holds, and what is known of them.
+pub(super) struct Factorisation {
+    factors: Factors,
+    aside: Aside,
+    profile: Profile,
+    effort: Effort,
+    /// Whether refinement converged with the first factors, so that only the rounding of the values made pivots null.
+    is_resolved: bool,
+    /// What to try if a solve cannot be refined.
+    pub next_effort: Option<Effort>,
+    pub summary: Summary,
+}
+
+impl Solver {
+    fn effort_after(&self, effort: Effort) -> Option<Effort> {
+        let Self { problem, survey, options, .. } = self;
+        match effort {
+            Effort::Usual if problem.kind != Kind::Cholesky => Some(Effort::Strict),
+            Effort::Strict => Some(Effort::Equilibrated),
+            _ if problem.kind == Kind::Lu || survey.is_exactly_symmetric || options.kind.is_some() => None,
+            _ => Some(Effort::Unsymmetric),
+        }
+    }
+
+    /// Factors the largest part of the matrix that has an inverse, with `first` or more effort.
+    pub(super) fn reveal_rank(&mut self, first: Effort) -> Result<Factorisation> {
+        let (mut next, mut unproven) = (Some(first), None);
+        while let Some(effort) = next {
+            let found = self.set_null_pivots_aside(effort)?;
+            next = self.effort_after(effort);
+            let Some(found) = found else { continue };
+            let is_uneven = self.problem.kind == Kind::Lu && self.problem.scaling.spread() > UNEVEN_UNITS;
+            if effort == Effort::Usual && is_uneven && !found.aside.rows.is_empty() {
+                continue;
+            }
+            // Poor factors can pass for singularity, so that has to show in the matrix itself.
+            if found.is_resolved || self.with_factors(&found, |system| system.has_null_vector())? {
+                return self.with_best_condition(Factorisation {
+                    next_effort: next.filter(|_| found.aside.rows.is_empty()),
+                    ..found
+                });
+            }
+            unproven = unproven.or(Some(effort));
+        }
+        // No factors resolve these directions, which makes the matrix singular in double precision.
+        match unproven.map(|effort| self.set_null_pivots_aside(effort)).transpose()?.flatten() {
+            Some(found) => self.with_best_condition(found),
+            None => {
+                Err(Error::Numerical("the factors, or solves with them, grow too large to be of use".into()))
+            }
+        }
+    }
+
+    fn with_best_condition(&mut self, mut found: Factorisation) -> Result<Factorisation> {
+        if found.summary.condition > DOUBTFUL_CONDITION {
+            let (rows, columns) = equilibrate(&self.matrix);
+            let other = self.with_factors(&found, |system| {
+                Scaling::new(rows, columns).condition(system.a, system.inverse)
+            })?;
+            found.summary.condition = found.summary.condition.min(other);
+        }
+        Ok(found)
+    }
+
+    /// `None` if the factors are too poor to tell a null pivot.
+    fn set_null_pivots_aside(&mut self, effort: Effort) -> Result<Option<Factorisation>> {
+        if effort == Effort::Unsymmetric && self.problem.kind != Kind::Lu {
+            self.engine = None;
+            self.problem = Problem::new(&self.matrix, &self.survey, Kind::Lu)?;
+        }
+        let (mut removed, mut negligible) = (Vec::new(), NEGLIGIBLE);
+        let (mut is_resolved, mut rounds) = (true, 0);
+        loop {
+            let found = self.factor_without(&removed, effort, negligible)?;
+            let verdict = self.with_factors(&found, |system| system.judge())?;
+            is_resolved &= found.aside.columns.len() == removed.len()
+                && matches!(verdict, Verdict::Regular | Verdict::Singular { sample: 1.. });
+            rounds += 1;
+            let is_enough =
+                is_resolved && rounds == ROUNDS_FOR_A_REFUSAL && self.on_singular == OnSingular::Refuse;
+            let free = match if is_enough { Verdict::Regular } else { verdict } {
+                Verdict::Regular => return Ok(Some(Factorisation { is_resolved, ..found })),
+                Verdict::Singular { sample } => {
+                    Some(self.with_factors(&found, |system| system.free_unknowns(sample))?)
+                }
+                Verdict::Overflow if negligible < ROUND_OFF => None,
+                Verdict::Overflow | Verdict::Inexact => return Ok(None),
+            };
+            match free.filter(|free| free.len() < WIDEST_SEARCH || negligible == ROUND_OFF) {
+                Some(free) if removed.contains(&free[0]) => return Ok(None),
+                Some(free) => removed.extend(free),
+                None => negligible = ROUND_OFF,
+            }
+            // Cholesky cannot pass a pivot by.
+            self.leave_cholesky()?;
+        }
+    }
+
+    /// Factors again with every pivot that is not zero, and keeps what `found` has shown of the matrix.
+    pub(super) fn restore_pivots(&mut self, found: Factorisation) -> Result<Factorisation> {
+        let mut whole = self.factor_without(&[], found.effort, NEGLIGIBLE)?;
+        let Summary { rank, inertia, free_unknowns, dependent_rows, condition, .. } = found.summary;
+        whole.summary = Summary { rank, inertia, free_unknowns, dependent_rows, condition, ..whole.summary };
+        Ok(whole)
+    }
+
+    fn leave_cholesky(&mut self) -> Result<()> {
+        if self.problem.kind == Kind::Cholesky {
+            self.engine = None;
+            self.problem.renew(&self.matrix, &self.survey, Kind::Ldlt)?;
+        }
+        Ok(())
+    }
+
+    fn factor_without(
+        &mut self,
+        removed: &[usize],
+        effort: Effort,
+        negligible: f64,
+    ) -> Result<Factorisation> {
+        self.prepare()?;
+        let engine = self.engine.as_deref_mut().expect("just prepared");
+        let units = match effort {
+            Effort::Equilibrated => Units::Equilibrated,
+            Effort::Strict if self.problem.kind == Kind::Lu => Units::Balanced,
+            _ => Units::Analysed,
+        };
+        if self.problem.removed != removed || self.problem.units != units {
+            self.problem.rescale(&self.matrix, &self.survey, units)?;
+            self.problem.removed = removed.to_vec();
+            engine.load(&self.problem, self.problem.matrix(&self.matrix))?;
+        }
+        let (problem, matrix) = (&self.problem, self.problem.matrix(&self.matrix));
+        let threshold = if effort == Effort::Usual { Threshold::Usual } else { Threshold::Strict };
+        let Some(factors) = factor(engine, problem, matrix, threshold, negligible)? else {
+            if self.options.kind.is_some() {
+                return Err(not_definite());
+            }
+            self.leave_cholesky()?;
+            return self.factor_without(removed, effort, negligible);
+        };
+        memory::ensure(problem.solve_bytes(1), "the condition estimate")?;
+        let (aside, streamed_bytes) = (problem.aside(&factors.null), engine.streamed_bytes());
+        let job = Job { problem, matrix, fronts: &factors.fronts };
+        let inverse = &mut Substitution { engine, job, count: &mut self.substitutions };
+        let profile = Profile::new(&self.matrix, self.matrix.values(), &problem.scaling, inverse)?;
+        let summary = Summary::new(problem, &factors, &aside, &profile, streamed_bytes);
+        Ok(Factorisation { factors, aside, profile, effort, is_resolved: false, next_effort: None, summary })
+    }
+
+    /// `None` if the system has no solution.
+    pub(super) fn solve_with(
+        &mut self,
+        found: &Factorisation,
+        b: &Dense,
+        held: f64,
+    ) -> Result<Option<Solution>> {
+        let start = (held != 0.0 && !found.aside.columns.is_empty()).then(|| {
+            let mut x = Dense::zeros(b.rows(), b.cols());
+            (0..b.cols()).for_each(|c| found.aside.columns.iter().for_each(|&j| x[(j, c)] = held));
+            x
+        });
+        let by_rows = self.on_singular != OnSingular::Proceed || found.summary.free_unknowns.is_empty();
+        self.with_factors(found, |system| {
+            let solution = system.refine(b, start)?.verified(by_rows)?;
+            system.complete(solution, b)
+        })
+    }
+
+    pub(super) fn with_factors<T>(
+        &mut self,
+        Factorisation { factors, aside, profile, .. }: &Factorisation,
+        work: impl FnOnce(&mut Factored<Csr>) -> Result<T>,
+    ) -> Result<T> {
+        let (problem, engine) = (&self.problem, self.engine.as_deref_mut().expect("it holds the factors"));
+        let job = Job { problem, matrix: problem.matrix(&self.matrix), fronts: &factors.fronts };
+        let inverse = &mut Substitution { engine, job, count: &mut self.substitutions };
+        work(&mut Factored { a: &self.matrix, scaling: &problem.scaling, profile, aside, inverse })
+    }
+}
+
+struct Substitution<'a> {
+    engine: &'a mut dyn Engine,
+    job: Job<'a>,
+    count: &'a mut usize,
+}
+
+impl Inverse for Substitution<'_> {
+    fn apply(&mut self, block: &mut Dense, transposed: bool) -> Result<()> {
+        *self.count += 1;
+        self.job
+            .problem
+            .in_variables(block, transposed, |ordered| self.engine.substitute(self.job, ordered, transposed))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::accuracy::tests::{assert_inverts, backends, lopsided};
+    use crate::direct::Options;
+
+    fn solves_with_the_transpose(backend: &crate::Backend) {
+        // Matching moves the rows of the second, and some of its pivots are delayed.
+        for a in [lopsided(150, 0), lopsided(150, 37)] {
+            let mut solver = Solver::analyse(backend, a.clone(), Options::default()).unwrap();
+            let found = solver.reveal_rank(Effort::Usual).unwrap();
+            solver.with_factors(&found, |system| assert_inverts(&a, system.inverse)).unwrap();
+        }
+    }
+
+    /// No finite matrix is known to reach this, so the value is planted past the check of the input.
+    fn nan_fails_the_pivot_test(backend: &crate::Backend) {
+        let entry = |i: usize, j: u32| (j, if i == j as usize { 200.0 } else { 1.0 });
+        let a = Csr::from_rows(100, 100, |i, row| row.extend((0..100).map(|j| entry(i, j)))).unwrap();
+        let options = Options { kind: Some(Kind::Lu), ..Options::default() };
+        let mut solver = Solver::analyse(backend, a, options).unwrap();
+        let [first, last] = [0, 99].map(|v| solver.problem.tree.order[v] as usize);
+        solver.matrix.values_mut()[100 * last + first] = f64::NAN;
+        solver.prepare().unwrap();
+        let (problem, engine) = (&solver.problem, solver.engine.as_deref_mut().unwrap());
+        let refusal = factor(engine, problem, &solver.matrix, Threshold::Usual, NEGLIGIBLE).err();
+        assert!(matches!(refusal, Some(Error::Numerical(cause)) if cause.contains("overflow")));
+    }
+
+    backends!(solves_with_the_transpose, nan_fails_the_pivot_test);
+}
