@@ -1,4 +1,4 @@
-//! `cargo bench --features faer-sparse --bench faer_sparse`: the CPU backend beside faer's sparse solvers.
+//! `cargo bench --bench faer_sparse`: the CPU backend beside faer's sparse solvers.
 //!
 //! Each time is for analysis, factorisation and one solve, on all cores. Ours includes its condition
 //! estimate and refinement.
