@@ -20,7 +20,7 @@ pub use rounding::Rounding;
 
 use rayon::prelude::*;
 
-use crate::matrix::{Dense, LinearMap, norm_inf, norm_inf_of};
+use crate::matrix::{Dense, LinearMap, norm_inf, norm_inf_of, norms_inf_of};
 use crate::{Error, Result};
 
 /// The factors of a matrix, as an approximation of its inverse.
@@ -39,12 +39,13 @@ pub(crate) struct Aside {
 
 /// A matrix's sizes, which every solve with it needs.
 pub(crate) struct Profile {
-    /// The sum of each row of `|A|`, and of `|R A C|`.
-    row_sums: Vec<[f64; 2]>,
+    /// The sum of each row of `|A|`, and of `|A C|`.
+    row_sums: Vec<(f64, f64)>,
     /// `|A|`, `|R A C|` and `|(R A C)^-1|` in the infinity norm. The last is an estimate.
     norm: f64,
     scaled_norm: f64,
     inverse_norm: f64,
+    largest_column_scale: f64,
     pub rounding: Rounding,
 }
 
@@ -57,9 +58,17 @@ impl Profile {
         inverse: &mut dyn Inverse,
     ) -> Result<Self> {
         let row_sums = scaling.row_sums(a);
-        let [norm, scaled_norm] = [0, 1].map(|k| norm_inf_of(row_sums.len(), |i| row_sums[i][k]));
+        let [norm, scaled_norm] =
+            norms_inf_of(row_sums.len(), |i| [row_sums[i].0, row_sums[i].1 * scaling.rows[i]]);
         let inverse_norm = condition::inverse_norm(scaling, inverse)?;
-        Ok(Self { row_sums, norm, scaled_norm, inverse_norm, rounding: Rounding::of(values) })
+        Ok(Self {
+            row_sums,
+            norm,
+            scaled_norm,
+            inverse_norm,
+            largest_column_scale: norm_inf(&scaling.columns),
+            rounding: Rounding::of(values),
+        })
     }
 
     /// An estimate for the scaled matrix, in the infinity norm.
@@ -101,17 +110,12 @@ impl Scaling {
         if transposed { (&self.columns, &self.rows) } else { (&self.rows, &self.columns) }
     }
 
-    /// The sum of each row of `|A|`, and of `|R A C|`.
-    fn row_sums(&self, a: &impl LinearMap) -> Vec<[f64; 2]> {
-        let step = |[plain, scaled]: [f64; 2], j: usize, value: f64| {
-            [plain + value.abs(), scaled + (value * self.columns[j]).abs()]
+    /// The sum of each row of `|A|`, and of `|A C|`.
+    fn row_sums(&self, a: &impl LinearMap) -> Vec<(f64, f64)> {
+        let step = |(plain, scaled): (f64, f64), j: usize, value: f64| {
+            (plain + value.abs(), scaled + (value * self.columns[j]).abs())
         };
-        let mut sums = a.fold_rows(|_| [0.0; 2], step);
-        sums.par_iter_mut()
-            .with_min_len(1 << 15)
-            .zip(&self.rows)
-            .for_each(|(sums, scale)| sums[1] *= scale.abs());
-        sums
+        a.fold_rows(|_| (0.0, 0.0), step)
     }
 
     /// As [`Profile::condition`], under this scaling.

@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::residual::is_load;
 use super::{Factored, Rounding, RowError, norm_over, rows_of_residual};
-use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf};
+use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf, norms_inf_of};
 use crate::{Error, Result};
 
 /// The largest backward error, normwise and componentwise, that a direct solve of a regular system may return.
@@ -12,7 +12,7 @@ pub const BACKWARD_ERROR_LIMIT: f64 = 1e-14;
 /// Below these, a further step gains nothing that is worth a solve.
 const SETTLED_NORMWISE: f64 = 4.0 * f64::EPSILON;
 /// Componentwise: for a first solve, and once refinement has proved necessary.
-const SETTLED_COMPONENTWISE: [f64; 2] = [BACKWARD_ERROR_LIMIT / 4.0, f64::EPSILON];
+const SETTLED_COMPONENTWISE: [f64; 2] = [BACKWARD_ERROR_LIMIT / 4.0, 2.0 * f64::EPSILON];
 const SETTLED_STEP: f64 = 1e-12;
 /// A bound on the forward error up to this is taken as it is. A larger one is worth the solves of an estimate.
 const CHEAP_BOUND: f64 = 1e-9;
@@ -73,6 +73,8 @@ pub(super) struct Errors {
     strict: f64,
     /// On the forward error, from the condition.
     bound: f64,
+    /// Of `x`, and of it with the unknowns scaled.
+    size: [f64; 2],
 }
 
 /// How far one column has come.
@@ -85,38 +87,41 @@ struct Progress {
 }
 
 impl<A: LinearMap + Sync> Factored<'_, A> {
+    fn sizes(&self, x: &[f64], b: &[f64]) -> [f64; 3] {
+        norms_inf_of(x.len(), |i| [x[i], x[i] / self.scaling.columns[i], b[i]])
+    }
+
     /// Each row's norm times that of `x`: the lesser of that with the unknowns as they are, and scaled.
     pub(super) fn reach<'b>(&'b self, x: &[f64], b: &'b [f64]) -> impl Fn(usize) -> f64 + Sync + use<'b, A> {
-        let (plain, scaled, of_b) = (norm_inf(x), norm_over(x, &self.scaling.columns), norm_inf(b));
-        let (sums, scales) = (&self.profile.row_sums[..], &self.scaling.rows[..]);
-        move |i| {
-            if is_load(b[i], of_b) {
-                0.0
-            } else {
-                (sums[i][0] * plain).min(sums[i][1] * scaled / scales[i].abs())
-            }
-        }
+        self.reach_at(self.sizes(x, b), b)
+    }
+
+    fn reach_at<'b>(
+        &'b self,
+        [plain, scaled, of_b]: [f64; 3],
+        b: &'b [f64],
+    ) -> impl Fn(usize) -> f64 + Sync + use<'b, A> {
+        let sums = &self.profile.row_sums[..];
+        move |i| if is_load(b[i], of_b) { 0.0 } else { (sums[i].0 * plain).min(sums[i].1 * scaled) }
     }
 
     pub(super) fn errors(&self, rows: &[RowError], x: &[f64], b: &[f64]) -> Errors {
-        let (reach, size) = (self.reach(x, b), norm_inf(x));
-        let of_row = |(i, row): (usize, &RowError)| {
-            let (reach, residual) = (reach(i), row.residual().abs());
-            let doubt = (residual + f64::EPSILON * row.terms()) * self.scaling.rows[i];
-            // The bits of magnitudes order as the magnitudes do, with NaN above all.
-            [residual, row.backward_error(reach), row.merit(reach), row.relative(), doubt]
-                .map(|error| error.abs().to_bits())
+        let sizes @ [plain, scaled, of_b] = self.sizes(x, b);
+        let reach = self.reach_at(sizes, b);
+        let of_row = |i: usize| {
+            let (row, reach) = (rows[i], reach(i));
+            let doubt = (row.residual().abs() + f64::EPSILON * row.terms()) * self.scaling.rows[i];
+            [row.residual(), row.backward_error(reach), row.merit(reach), row.relative(), doubt]
         };
-        let larger = |a: [u64; 5], b: [u64; 5]| std::array::from_fn(|k| a[k].max(b[k]));
-        let largest = rows.par_iter().with_min_len(1 << 13).enumerate().map(of_row).reduce(|| [0; 5], larger);
         let [residual, componentwise, merit, strict, doubt] =
-            largest.map(|bits| f64::from_bits(bits).min(f64::INFINITY));
+            norms_inf_of(rows.len(), of_row).map(|error| error.min(f64::INFINITY));
         Errors {
-            normwise: backward_error_of(residual, self.profile.norm, size, norm_inf(b)),
+            normwise: backward_error_of(residual, self.profile.norm, plain, of_b),
             componentwise,
             merit,
             strict,
-            bound: ratio(self.profile.inverse_norm * doubt * norm_inf(&self.scaling.columns), size),
+            bound: ratio(self.profile.inverse_norm * doubt * self.profile.largest_column_scale, plain),
+            size: [plain, scaled],
         }
     }
 
@@ -131,13 +136,12 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
     /// Solves for each column of `b` from that of `start`, or from zero, and refines it while that gains. The
     /// equations that are set aside are not looked at. The result is yet to be [`Solution::verified`].
     pub fn refine(&mut self, b: &Dense, start: Option<Dense>) -> Result<Solution> {
-        let residual = |rows: Vec<RowError>| rows.into_iter().map(RowError::residual);
-        let mut residuals = match &start {
-            Some(x) => {
-                (0..b.cols()).flat_map(|c| residual(self.kept_rows(x.column(c), b.column(c), true))).collect()
-            }
-            None => b.values().to_vec(),
-        };
+        let residual =
+            |rows: Vec<RowError>| rows.into_par_iter().with_min_len(1 << 14).map(RowError::residual);
+        let mut residuals = if start.is_none() { b.values().to_vec() } else { Vec::new() };
+        for (x, c) in start.iter().flat_map(|x| (0..b.cols()).map(move |c| (x, c))) {
+            residuals.par_extend(residual(self.kept_rows(x.column(c), b.column(c), true)));
+        }
         let mut x = start.unwrap_or_else(|| Dense::zeros(b.rows(), b.cols()));
         let unknown = f64::INFINITY;
         let errors = Errors {
@@ -146,6 +150,7 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
             merit: unknown,
             strict: unknown,
             bound: unknown,
+            size: [0.0; 2],
         };
         let mut columns = vec![Progress { errors, step: [unknown; 2], is_open: true }; b.cols()];
         let mut solves = 0;
@@ -157,7 +162,7 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
             for (k, c) in open.into_iter().enumerate() {
                 let rows =
                     self.advance(&mut columns[c], x.column_mut(c), steps.column_mut(k), b.column(c), solves);
-                residuals.extend(rows.into_iter().flat_map(residual));
+                rows.into_iter().for_each(|rows| residuals.par_extend(residual(rows)));
             }
         }
 
@@ -195,11 +200,17 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
         b: &[f64],
         solves: usize,
     ) -> Option<Vec<RowError>> {
-        let sizes = |x: &[f64]| [norm_inf(x), norm_over(x, &self.scaling.columns)];
-        let (before, moved, next) = (*column, sizes(step), step);
-        next.iter_mut().zip(&*x).for_each(|(next, x)| *next += x);
-        let (size, mut rows) = (sizes(next), self.kept_rows(next, b, solves > 1));
-        let (errors, step) = (self.errors(&rows, next, b), [0, 1].map(|k| ratio(moved[k], size[k])));
+        let moved = norms_inf_of(step.len(), |i| [step[i], step[i] / self.scaling.columns[i]]);
+        let (before, next) = (*column, step);
+        next.par_iter_mut().with_min_len(1 << 14).zip(&*x).for_each(|(next, x)| *next += x);
+        let is_exact = match solves {
+            1 => self.profile.condition() * f64::EPSILON > CHEAP_BOUND / 16.0,
+            2 => before.errors.bound.max(before.errors.strict) > CHEAP_BOUND,
+            _ => true,
+        };
+        let mut rows = self.kept_rows(next, b, is_exact);
+        let errors = self.errors(&rows, next, b);
+        let step = [0, 1].map(|k| ratio(moved[k], errors.size[k]));
 
         let error_of = |errors: Errors| errors.merit.max(errors.normwise);
         let is_closing_in = norm_inf(&step) < 0.6 * norm_inf(&before.step);
@@ -219,7 +230,7 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
         column.is_open =
             !is_settled && (is_closing_in || is_unseen || error_of(errors) < error_of(before.errors) / 2.0);
         // Only an exact residual makes the next step a measure of the error.
-        if column.is_open && solves == 1 && errors.bound > CHEAP_BOUND {
+        if column.is_open && !is_exact && errors.bound > CHEAP_BOUND {
             rows = self.kept_rows(x, b, true);
         }
         column.is_open.then_some(rows)
@@ -241,19 +252,35 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
     /// How far `x` moves, over its size, when `A` and `b` change by samples of their rounding errors. All columns
     /// share each sample, with random signs.
     fn effect_of_rounding(&mut self, x: &Dense, b: &Dense) -> Result<f64> {
-        let (mut random, mut changes) = (fastrand::Rng::with_seed(4), Vec::new());
-        for sample in 0..SAMPLES {
-            let error = |value| Rounding::Double.error(value, sample);
-            let (mut mixed, mut of_b) = (vec![0.0; x.rows()], vec![0.0; x.rows()]);
-            for c in 0..x.cols() {
-                let size =
-                    norm_inf(x.column(c)).max(f64::MIN_POSITIVE) * if random.bool() { 1.0 } else { -1.0 };
-                mixed.iter_mut().zip(x.column(c)).for_each(|(sum, x)| *sum += x / size);
-                of_b.iter_mut().zip(b.column(c)).for_each(|(sum, &b)| *sum += error(b) / size);
-            }
-            changes.extend(self.a.fold_rows(|i| of_b[i], |sum, j, value| sum - error(value) * mixed[j]));
+        let mut random = fastrand::Rng::with_seed(4);
+        let errors =
+            |value| std::array::from_fn::<_, SAMPLES, _>(|sample| Rounding::Double.error(value, sample));
+        let (mut mixed, mut of_b) = (vec![[0.0; SAMPLES]; x.rows()], vec![[0.0; SAMPLES]; x.rows()]);
+        for c in 0..x.cols() {
+            let size = norm_inf(x.column(c)).max(f64::MIN_POSITIVE);
+            let divisors = [(); SAMPLES].map(|()| if random.bool() { size } else { -size });
+            let add = |sum: &mut [f64; SAMPLES], terms: [f64; SAMPLES]| {
+                (0..SAMPLES).for_each(|k| sum[k] += terms[k] / divisors[k])
+            };
+            mixed
+                .par_iter_mut()
+                .with_min_len(1 << 14)
+                .zip(x.column(c))
+                .for_each(|(sum, &x)| add(sum, [x; SAMPLES]));
+            of_b.par_iter_mut()
+                .with_min_len(1 << 14)
+                .zip(b.column(c))
+                .for_each(|(sum, &b)| add(sum, errors(b)));
         }
-        let mut moves = Dense::new(x.rows(), SAMPLES, changes)?;
+        let changes = self.a.fold_rows(
+            |i| of_b[i],
+            #[inline(always)]
+            |sums, j, value| {
+                let errors = errors(value);
+                std::array::from_fn(|k| sums[k] - errors[k] * mixed[j][k])
+            },
+        );
+        let mut moves = Dense::from_fn(x.rows(), SAMPLES, |i, k| changes[i][k]);
         self.inverse.apply(&mut moves, false)?;
         Ok(norm_inf(moves.values()).min(f64::INFINITY))
     }

@@ -111,6 +111,7 @@ impl Rounding {
     }
 
     /// How far `value` can lie from the number that it stands for. One with few bits stands for itself.
+    #[inline(always)]
     pub(super) fn bound(self, value: f64) -> f64 {
         let half_unit = |place: f64| 0.5 * 10f64.powf(place);
         match self {
@@ -122,16 +123,16 @@ impl Rounding {
         }
     }
 
-    /// A random error for each `sample`, of either sign, and from a half to three halves of [`Rounding::bound`].
+    /// A random error for each `sample` from 0 to 7, of either sign, and from a half to three halves of [`Rounding::bound`].
     ///
     /// Equal values were rounded alike, so they get the same error: on a regular mesh their errors add up, where on
     /// an irregular one they mostly cancel. In binary the same holds for values a power of two apart.
+    #[inline(always)]
     pub(super) fn error(self, value: f64, sample: usize) -> f64 {
         let is_binary = matches!(self, Self::Double | Self::Single);
         let key = value.to_bits() << if is_binary { 12 } else { 1 };
-        let draw =
-            fastrand::Rng::with_seed(key ^ fastrand::Rng::with_seed(sample as u64).u64(..)).f64() - 0.5;
-        self.bound(value).copysign(value) * (2.0 * draw + 0.5f64.copysign(draw))
+        let draw = f64::from((fastrand::Rng::with_seed(key).u64(..) >> (8 * sample)) as i8) + 0.5;
+        self.bound(value).copysign(value) * (draw / 128.0 + 0.5f64.copysign(draw))
     }
 }
 

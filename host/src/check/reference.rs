@@ -5,7 +5,7 @@ use faer::sparse::{SparseColMat, Triplet};
 use faer::{Conj, Mat, Side};
 
 use crate::accuracy::{componentwise_error, rows_of_residual};
-use crate::direct::analysis::match_rows;
+use crate::direct::analysis::{equilibrate, match_rows};
 use crate::iterative::Method;
 use crate::matrix::{Csr, Dense, LinearMap, norm_inf};
 
@@ -15,14 +15,23 @@ const ACCEPTED_ERROR: f64 = 1e-13;
 /// The solution by faer's sparse Cholesky if the matrix `is_definite`, or else its LU, refined with exact residuals.
 /// `None` if that finds none.
 pub fn direct_reference(a: &Csr, b: &Dense, is_definite: bool) -> Option<Dense> {
+    if is_definite {
+        let signs = a.diagonal().iter().map(|entry| entry.signum()).collect();
+        return solve_scaled(a, b, (signs, vec![1.0; a.rows()]), true);
+    }
+    // Partial pivoting needs a scaling, and none can make a wrong answer pass.
+    let matching = match_rows(a);
+    solve_scaled(a, b, (matching.row_scale, matching.column_scale), false)
+        .or_else(|| solve_scaled(a, b, equilibrate(a), false))
+}
+
+fn solve_scaled(
+    a: &Csr,
+    b: &Dense,
+    (rows, columns): (Vec<f64>, Vec<f64>),
+    is_definite: bool,
+) -> Option<Dense> {
     let n = a.rows();
-    let (rows, columns) = if is_definite {
-        (a.diagonal().iter().map(|entry| entry.signum()).collect(), vec![1.0; n])
-    } else {
-        // Partial pivoting needs a scaling, and none can make a wrong answer pass.
-        let matching = match_rows(a);
-        (matching.row_scale, matching.column_scale)
-    };
     let entry = |i: usize, (j, value): (usize, f64)| Triplet::new(i, j, rows[i] * value * columns[j]);
     let entries =
         Vec::from_iter((0..n).flat_map(|i| a.entries(i).map(move |e| (i, e))).map(|(i, e)| entry(i, e)));

@@ -52,17 +52,15 @@ impl Survey {
             .map(|i| position(i, i).map(|at| matrix.row(i).1[at]))
             .collect();
         let roots: Vec<f64> = diagonal.par_iter().map(|entry| entry.unwrap_or(0.0).abs().sqrt()).collect();
-        // Where a diagonal entry is small, round-off comes from the rest of its row.
-        let peak = |i: usize| matrix.row(i).1.iter().fold(0.0, |peak: f64, value| peak.max(value.abs()));
-        let peaks: Vec<f64> = (0..matrix.rows()).into_par_iter().map(peak).collect();
-        let triangle = |upper: bool| {
+        let triangle = |upper: bool, peaks: &[f64]| {
             let row = |i: usize| {
                 let findings = |(j, value): (usize, f64)| {
                     let mirror = position(j, i).map(|at| matrix.row(j).1[at]);
                     let (other, mean) = (mirror.unwrap_or(0.0), roots[i] * roots[j]);
                     let size = value.abs().max(other.abs());
                     let gap = (value - other).abs();
-                    let differs = gap > ASYMMETRY * size.max(mean).max(peaks[i].min(peaks[j]));
+                    let differs = gap > ASYMMETRY * size.max(mean)
+                        && (peaks.is_empty() || gap > ASYMMETRY * peaks[i].min(peaks[j]));
                     Findings {
                         mirrored: mirror.is_some().into(),
                         asymmetry: differs.then_some((i, j)),
@@ -79,10 +77,24 @@ impl Survey {
                 .map(row)
                 .reduce(Findings::default, Findings::merge)
         };
-        let upper = triangle(true);
-        let has_symmetric_pattern = 2 * upper.mirrored + diagonal.iter().flatten().count() == matrix.nnz();
-        let Findings { asymmetry, is_inexact, weight, .. } =
-            if has_symmetric_pattern { upper } else { upper.merge(triangle(false)) };
+        let both_triangles = |peaks: &[f64]| {
+            let upper = triangle(true, peaks);
+            let has_symmetric_pattern =
+                2 * upper.mirrored + diagonal.iter().flatten().count() == matrix.nnz();
+            (
+                has_symmetric_pattern,
+                if has_symmetric_pattern { upper } else { upper.merge(triangle(false, peaks)) },
+            )
+        };
+        let (has_symmetric_pattern, mut findings) = both_triangles(&[]);
+        // Where a diagonal entry is small, round-off comes from the rest of its row. Few matrices need a second look.
+        let peak = |i: usize| matrix.row(i).1.iter().fold(0.0, |peak: f64, value| peak.max(value.abs()));
+        let is_round_off =
+            |(i, j)| (matrix.get(i, j) - matrix.get(j, i)).abs() <= ASYMMETRY * peak(i).min(peak(j));
+        if findings.asymmetry.is_some_and(is_round_off) {
+            findings = both_triangles(&(0..matrix.rows()).into_par_iter().map(peak).collect::<Vec<_>>()).1;
+        }
+        let Findings { asymmetry, is_inexact, weight, .. } = findings;
 
         let is_strong = weight <= DOMINANCE && roots.iter().all(|&root| root > 0.0);
         let has_sign =

@@ -12,7 +12,7 @@ pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
-pub(crate) use norms::{backward_error_of, norm_inf_of};
+pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of};
 
 use crate::{Error, Result};
 

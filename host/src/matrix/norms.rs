@@ -4,6 +4,10 @@ use rayon::prelude::*;
 
 use super::{Csr, Dense};
 
+/// The rows of a matrix, and the elements of a vector, in one thread's task.
+const BAND: usize = 512;
+const CHUNK: usize = 1 << 14;
+
 /// What a residual needs of a matrix.
 pub trait LinearMap {
     /// For each row `i`, folds `step(sum, column, value)` over its entries from left to right, starting from `start(i)`.
@@ -35,8 +39,23 @@ impl LinearMap for Csr {
         start: impl Fn(usize) -> T + Sync,
         step: impl Fn(T, usize, f64) -> T + Sync,
     ) -> Vec<T> {
-        let row = |i| self.entries(i).fold(start(i), |sum, (j, value)| step(sum, j, value));
-        (0..self.rows()).into_par_iter().with_min_len(4096).map(row).collect()
+        let mut sums: Vec<T> = (0..self.rows()).into_par_iter().with_min_len(CHUNK).map(&start).collect();
+        sums.par_chunks_mut(BAND).with_min_len(8).enumerate().for_each(|(band, sums)| {
+            with_fma(
+                #[inline(always)]
+                || {
+                    for (i, sum) in (band * BAND..).zip(sums) {
+                        let (columns, values) = self.row(i);
+                        let mut own = *sum;
+                        for (&j, &value) in columns.iter().zip(values) {
+                            own = step(own, j as usize, value);
+                        }
+                        *sum = own;
+                    }
+                },
+            )
+        });
+        sums
     }
 }
 
@@ -46,17 +65,46 @@ impl LinearMap for Dense {
         start: impl Fn(usize) -> T + Sync,
         step: impl Fn(T, usize, f64) -> T + Sync,
     ) -> Vec<T> {
-        const BAND: usize = 512;
         let mut sums: Vec<T> = (0..self.rows()).map(start).collect();
         sums.par_chunks_mut(BAND).enumerate().for_each(|(band, sums)| {
-            for j in 0..self.cols() {
-                for (sum, &value) in sums.iter_mut().zip(&self.column(j)[band * BAND..]) {
-                    *sum = step(*sum, j, value);
-                }
-            }
+            with_fma(
+                #[inline(always)]
+                || {
+                    // Several columns at a time, so that a sum is loaded and stored once for all of them.
+                    let (whole, part) = (self.cols() / 4 * 4, band * BAND..band * BAND + sums.len());
+                    for j in (0..whole).step_by(4) {
+                        let [a, b, c, d] = std::array::from_fn(|k| &self.column(j + k)[part.clone()]);
+                        for (i, sum) in sums.iter_mut().enumerate() {
+                            *sum =
+                                step(step(step(step(*sum, j, a[i]), j + 1, b[i]), j + 2, c[i]), j + 3, d[i]);
+                        }
+                    }
+                    for j in whole..self.cols() {
+                        sums.iter_mut()
+                            .zip(&self.column(j)[part.clone()])
+                            .for_each(|(sum, &value)| *sum = step(*sum, j, value));
+                    }
+                },
+            )
         });
         sums
     }
+}
+
+/// Runs `work` compiled for the processor's own fused multiply-add, which `mul_add` otherwise reaches through a call.
+/// No result changes.
+#[inline(always)]
+fn with_fma(work: impl FnOnce()) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        #[target_feature(enable = "avx2,fma")]
+        fn compiled_for_it(work: impl FnOnce()) {
+            work()
+        }
+        // SAFETY: both features were just detected.
+        return unsafe { compiled_for_it(work) };
+    }
+    work()
 }
 
 /// The largest magnitude, or NaN if there is one.
@@ -66,9 +114,22 @@ pub fn norm_inf(x: &[f64]) -> f64 {
 
 /// [`norm_inf`] of a vector that is never stored.
 pub(crate) fn norm_inf_of(len: usize, element: impl Fn(usize) -> f64 + Sync) -> f64 {
+    norms_inf_of(len, |i| [element(i)])[0]
+}
+
+/// The same for several vectors in one pass.
+pub(crate) fn norms_inf_of<const N: usize>(
+    len: usize,
+    elements: impl Fn(usize) -> [f64; N] + Sync,
+) -> [f64; N] {
     // The bits of magnitudes order as the magnitudes do, with NaN above all.
-    let sizes = (0..len).into_par_iter().with_min_len(1 << 15).map(|i| element(i).abs().to_bits());
-    f64::from_bits(sizes.max().unwrap_or(0))
+    let larger = |a: [u64; N], b: [u64; N]| std::array::from_fn(|k| a[k].max(b[k]));
+    let of_chunk = |chunk: usize| {
+        let sizes = (chunk * CHUNK..len.min((chunk + 1) * CHUNK))
+            .map(|i| elements(i).map(|element| element.abs().to_bits()));
+        sizes.fold([0; N], larger)
+    };
+    (0..len.div_ceil(CHUNK)).into_par_iter().map(of_chunk).reduce(|| [0; N], larger).map(f64::from_bits)
 }
 
 /// The Euclidean norm, scaled so that no square overflows or vanishes.
