@@ -50,7 +50,9 @@ fn badly_scaled_systems(backend: &Backend) {
     for x in both_ways(backend, &kkt) {
         assert!(norm_inf(&residual(&kkt.0, &x, kkt.1.values())) < 1e-8);
     }
-    for x in both_ways(backend, &case("wilkinson130_penalty.mtx")) {
+    let wilkinson = case("wilkinson130_penalty.mtx");
+    assert!(factored(backend, &wilkinson.0, OnSingular::Refuse).unwrap().summary().unwrap().condition < 1e3);
+    for x in both_ways(backend, &wilkinson) {
         assert!(x.iter().all(|x| (1.0 - 1e-12..=2.0).contains(x)));
     }
     let [sparse, full] = both_ways(backend, &case("columns12.mtx"));

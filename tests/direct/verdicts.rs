@@ -1,7 +1,7 @@
 //! Verdicts on seeded systems of whole numbers and powers of two, whose solutions, ranks and inertias are exact.
 
 use fastrand::Rng;
-use hotloop::accuracy::Solution;
+use hotloop::accuracy::{Solution, componentwise_error};
 use hotloop::direct::{Inertia, Kind, OnSingular, Options, Solver};
 use hotloop::matrix::{Csr, Dense, LinearMap, Matrix, norm_inf};
 use hotloop::{Backend, Error, dense};
@@ -129,6 +129,14 @@ fn penalties_and_scalings_hide_no_error(backend: &Backend) {
         let exact = Vec::from_iter(columns.iter().map(|scale| f64::from(random.u8(16..32)) / scale));
         for (way, solution) in both_ways(backend, &a, &a.multiply(&exact)).into_iter().enumerate() {
             assert_exact(solution, &exact, 1e-10, &format!("seed {seed}, way {way}"));
+        }
+        // Loads that know nothing of the units, so that the unknowns span far more than the scales.
+        let unit = Vec::from_iter((0..n).map(|i| f64::from(i == 0)));
+        for b in [vec![1.0; n], a.multiply(&vec![1.0; n]), unit] {
+            for solution in both_ways(backend, &a, &b) {
+                let x = solution.unwrap_or_else(|error| panic!("seed {seed}: {error}")).x;
+                assert!(componentwise_error(&a, x.values(), &b) <= 1e-14, "seed {seed}");
+            }
         }
     }
 }

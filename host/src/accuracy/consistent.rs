@@ -138,11 +138,6 @@ impl Factored<'_, Csr> {
         Ok(found.iter().zip(usual).all(|(found, usual)| found.abs() <= 2.0 * ROUNDING_MARGIN * usual))
     }
 
-    fn solved(&mut self, b: Vec<f64>, transposed: bool) -> Result<Vec<f64>> {
-        let mut block = Dense::from_column(b);
-        self.inverse.apply(&mut block, transposed).map(|()| block.into_values())
-    }
-
     /// `U y`, where `U` is the basis of the left null space that is the identity in the rows set aside.
     fn left_null_vector(&mut self, y: &[f64]) -> Result<Vec<f64>> {
         let mut image = vec![0.0; self.a.cols()];

@@ -99,10 +99,10 @@ impl Scaling {
         Self { rows, columns }
     }
 
-    /// The most by which it changes one entry against another.
-    pub fn spread(&self) -> f64 {
+    /// Whether it changes some entries so much against others that another scaling might show another matrix.
+    pub fn is_uneven(&self) -> bool {
         let of = |scales: &[f64]| norm_inf(scales) * norm_inf_of(scales.len(), |i| 1.0 / scales[i]);
-        of(&self.rows) * of(&self.columns)
+        of(&self.rows) * of(&self.columns) > 1e6
     }
 
     /// The scales of a solve's right-hand side and of its result.

@@ -36,7 +36,7 @@ pub(crate) enum Verdict {
     Overflow,
 }
 
-impl<A: LinearMap> Factored<'_, A> {
+impl<A: LinearMap + Sync> Factored<'_, A> {
     /// Whether the matrix has an inverse, without what is set aside.
     pub fn judge(&mut self) -> Result<Verdict> {
         let (condition, rounding) = (self.profile.condition(), self.profile.rounding);
@@ -67,6 +67,15 @@ impl<A: LinearMap> Factored<'_, A> {
             }
         }
         Ok(Verdict::Regular)
+    }
+
+    /// Whether a solve that is not refined has lost half its digits to growth in the factors.
+    pub fn has_grown(&mut self) -> Result<bool> {
+        let b = self.a.multiply(self.random_block(1)?.values());
+        let x = self.solved(b.clone(), false)?;
+        let (image, size) = (self.a.multiply(&x), norm_over(&x, &self.scaling.columns));
+        let residual = norm_inf_of(b.len(), |i| (b[i] - image[i]) * self.scaling.rows[i]);
+        Ok(residual > f64::EPSILON.sqrt() * self.profile.scaled_norm * size)
     }
 
     fn random_block(&self, width: usize) -> Result<Dense> {

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::residual::is_load;
-use super::{Factored, Rounding, RowError, norm_over, rows_of_residual};
+use super::{Factored, Rounding, RowError, rows_of_residual};
 use crate::matrix::{Dense, LinearMap, backward_error_of, norm_inf, norms_inf_of};
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ const SETTLED_STEP: f64 = 1e-12;
 /// A bound on the forward error up to this is taken as it is. A larger one is worth the solves of an estimate.
 const CHEAP_BOUND: f64 = 1e-9;
 const DUST: f64 = 1e-26;
-const BLIND_SOLVES: usize = 4;
+const MOST_POLISHES: usize = 3;
 const MOST_STEPS: usize = 40;
 const SAMPLES: usize = 4;
 
@@ -166,10 +166,8 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
             }
         }
 
-        for (c, column) in
-            columns.iter_mut().enumerate().filter(|(_, column)| column.errors.strict > BACKWARD_ERROR_LIMIT)
-        {
-            self.clear_dust(x.column_mut(c), b.column(c), &mut column.errors);
+        for (c, Progress { errors, .. }) in columns.iter_mut().enumerate() {
+            self.polish(x.column_mut(c), b.column(c), errors)?;
         }
 
         let worst = |of: &dyn Fn(&Progress) -> f64| columns.iter().map(of).fold(0.0, f64::max);
@@ -216,19 +214,14 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
         let is_closing_in = norm_inf(&step) < 0.6 * norm_inf(&before.step);
         let is_better = error_of(errors) < error_of(before.errors);
         column.step = step;
-        // Rows too small for either measure may still be gaining.
-        let is_unseen = solves < BLIND_SOLVES
-            && errors.strict > BACKWARD_ERROR_LIMIT
-            && error_of(errors) <= SETTLED_NORMWISE;
-        if is_better || is_closing_in || is_unseen {
+        if is_better || is_closing_in {
             x.copy_from_slice(next);
             column.errors = errors;
         }
         let is_settled = errors.normwise <= SETTLED_NORMWISE
             && errors.strict <= SETTLED_COMPONENTWISE[usize::from(solves > 1)]
             && (errors.bound <= CHEAP_BOUND || norm_inf(&step) <= SETTLED_STEP);
-        column.is_open =
-            !is_settled && (is_closing_in || is_unseen || error_of(errors) < error_of(before.errors) / 2.0);
+        column.is_open = !is_settled && (is_closing_in || error_of(errors) < error_of(before.errors) / 2.0);
         // Only an exact residual makes the next step a measure of the error.
         if column.is_open && !is_exact && errors.bound > CHEAP_BOUND {
             rows = self.kept_rows(x, b, true);
@@ -236,17 +229,37 @@ impl<A: LinearMap + Sync> Factored<'_, A> {
         column.is_open.then_some(rows)
     }
 
-    /// Where `x` should be zero, refinement leaves about the square of the precision. Zeros take its place if they
-    /// satisfy every row.
-    fn clear_dust(&self, x: &mut [f64], b: &[f64], errors: &mut Errors) {
-        let dust = DUST * norm_over(x, &self.scaling.columns);
-        let clear = |(&x, scale): (&f64, &f64)| if (x / scale).abs() <= dust { 0.0 } else { x };
-        let cleared = Vec::from_iter(x.iter().zip(&self.scaling.columns).map(clear));
-        let of_cleared = self.errors(&self.kept_rows(&cleared, b, true), &cleared, b);
-        if of_cleared.strict <= BACKWARD_ERROR_LIMIT {
-            x.copy_from_slice(&cleared);
-            *errors = of_cleared;
+    /// Refinement leaves every unknown an error of about the square of the precision, from the round-off of the largest
+    /// rows. For rows that are smaller still, this tries zeros in place of such dust, and then steps that answer only
+    /// those rows.
+    fn polish(&mut self, x: &mut [f64], b: &[f64], errors: &mut Errors) -> Result<()> {
+        for round in 0..=MOST_POLISHES {
+            if errors.strict <= BACKWARD_ERROR_LIMIT || errors.normwise > BACKWARD_ERROR_LIMIT {
+                break;
+            }
+            let (is_first, dust) = (round == 0, DUST * errors.size[1]);
+            let trial = if is_first {
+                let clear = |(&x, scale): (&f64, &f64)| if (x / scale).abs() <= dust { 0.0 } else { x };
+                Vec::from_iter(x.iter().zip(&self.scaling.columns).map(clear))
+            } else {
+                let unmet = |row: RowError| if row.relative() > f64::EPSILON { row.residual() } else { 0.0 };
+                let step = self.solved(self.kept_rows(x, b, true).into_iter().map(unmet).collect(), false)?;
+                Vec::from_iter(x.iter().zip(step).map(|(x, step)| x + step))
+            };
+            let found = self.errors(&self.kept_rows(&trial, b, true), &trial, b);
+            if found.strict <= BACKWARD_ERROR_LIMIT
+                || !is_first && found.merit <= errors.merit.max(SETTLED_COMPONENTWISE[1])
+            {
+                x.copy_from_slice(&trial);
+                *errors = found;
+            }
         }
+        Ok(())
+    }
+
+    pub(super) fn solved(&mut self, b: Vec<f64>, transposed: bool) -> Result<Vec<f64>> {
+        let mut block = Dense::from_column(b);
+        self.inverse.apply(&mut block, transposed).map(|()| block.into_values())
     }
 
     /// How far `x` moves, over its size, when `A` and `b` change by samples of their rounding errors. All columns

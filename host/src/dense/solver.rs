@@ -124,7 +124,11 @@ impl<'a> Solver<'a> {
         let lu = Lu::factor_in(&self.backend, Cow::Owned(scaled), Extent::whole(order))?;
         let mut scaled = Scaled { lu, scaling, columns };
         let profile = Profile::new(a, a.values(), &scaled.scaling.clone(), &mut scaled)?;
-        if matches!(scaled.with(a, &profile, |system| system.judge())?, Verdict::Regular) {
+        // Scaling rows and then columns fails where both are uneven and most entries are zero.
+        let is_ill_scaled = profile.condition() * accuracy::BACKWARD_ERROR_LIMIT > 1.0
+            && scaled.scaling.is_uneven()
+            && self.fits_a_sparse_matrix();
+        if !is_ill_scaled && matches!(scaled.with(a, &profile, |system| system.judge())?, Verdict::Regular) {
             self.condition = profile.condition();
             self.factors = Some(Factors::Dense(Box::new((scaled, profile))));
             return Ok(());

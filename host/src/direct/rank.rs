@@ -19,9 +19,6 @@ const ROUND_OFF: f64 = 64.0 * f64::EPSILON;
 /// From here on, the condition may be that of a poor scaling, so a second one is tried.
 const DOUBTFUL_CONDITION: f64 = 1e9;
 
-/// Scales that spread wider than this may hide a part of the rank.
-const UNEVEN_UNITS: f64 = 1e6;
-
 /// A refusal names free unknowns, but need not find the last of them.
 const ROUNDS_FOR_A_REFUSAL: u32 = 4;
 
@@ -68,16 +65,22 @@ impl Solver {
             let found = self.set_null_pivots_aside(effort)?;
             next = self.effort_after(effort);
             let Some(found) = found else { continue };
-            let is_uneven = self.problem.kind == Kind::Lu && self.problem.scaling.spread() > UNEVEN_UNITS;
+            // Uneven units can hide a part of the rank.
+            let is_uneven = self.problem.kind == Kind::Lu && self.problem.scaling.is_uneven();
             if effort == Effort::Usual && is_uneven && !found.aside.rows.is_empty() {
                 continue;
             }
             // Poor factors can pass for singularity, so that has to show in the matrix itself.
             if found.is_resolved || self.with_factors(&found, |system| system.has_null_vector())? {
-                return self.with_best_condition(Factorisation {
-                    next_effort: next.filter(|_| found.aside.rows.is_empty()),
-                    ..found
-                });
+                let next_effort = next.filter(|_| found.aside.rows.is_empty());
+                let found = self.with_best_condition(Factorisation { next_effort, ..found })?;
+                // Growth in the factors can pass for a poor condition, too.
+                let is_doubtful =
+                    found.summary.condition > DOUBTFUL_CONDITION && next_effort == Some(Effort::Strict);
+                if is_doubtful && self.with_factors(&found, |system| system.has_grown())? {
+                    continue;
+                }
+                return Ok(found);
             }
             unproven = unproven.or(Some(effort));
         }
