@@ -1,6 +1,8 @@
 """Times `hotloop stats` and its peers on the reference ensemble, on a RAM disk.
 
-    python3 benches/ensemble.py target/release/hotloop [gpu] [cpu] [real] [memory] [peers]
+    python3 benches/ensemble.py target/release/hotloop [gpu] [cpu] [real] [memory] [peers] [OTHER]
+
+OTHER is the path of another build of hotloop, which then takes turns with the first.
 
 Needs numpy and pyarrow; the peers also need polars and CuPy, and are skipped without them.
 """
@@ -15,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-RUNS, ROWS, COLUMNS = 64, 35040, 96
+RUNS, ROWS, COLUMNS, REPEATS = 64, 35040, 96, 5
+PROGRAMS = [word for word in sys.argv[1:] if Path(word).is_file()]
 UNQUOTED = pa.csv.WriteOptions(quoting_style="none", include_header=False)
 
 
@@ -78,30 +82,24 @@ def generate(folder: Path, write: Callable[[Path, int, Any], None]) -> list[Path
     return paths
 
 
-def start(paths: list[Path], backend: str) -> subprocess.Popen[bytes]:
-    words = [
-        sys.argv[1],
-        "stats",
-        *paths,
-        "-o",
-        paths[0].parent / "out",
-        "--json",
-        "--backend",
-        backend,
-    ]
-    return subprocess.Popen(list(map(str, words)), stdout=subprocess.PIPE)
+def start(program: str, paths: list[Path], options: str) -> subprocess.Popen[bytes]:
+    out = paths[0].parent / f"out{PROGRAMS.index(program)}"
+    words = [program, "stats", *paths, "-o", out, "--json", *options.split()]
+    return subprocess.Popen(
+        list(map(str, words)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    )
 
 
-def hotloop(paths: list[Path], backend: str) -> dict[str, Any]:
+def hotloop(program: str, paths: list[Path], options: str) -> dict[str, Any]:
     """The command's report, with its time from start to exit."""
     begun = time.perf_counter()
-    report, _ = start(paths, backend).communicate()
+    report, _ = start(program, paths, options).communicate()
     return {**json.loads(report), "wall": time.perf_counter() - begun}
 
 
-def peak_megabytes(paths: list[Path], backend: str) -> float:
+def peak_megabytes(program: str, paths: list[Path], options: str) -> float:
     """From /proc, since a child's rusage starts from its parent's size."""
-    process, kibibytes = start(paths, backend), 0
+    process, kibibytes = start(program, paths, options), 0
     while process.poll() is None:
         peak = re.search(
             r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()
@@ -119,9 +117,19 @@ def emit(what: str, **figures: Any) -> None:
     print(json.dumps({"what": what, **rounded}), flush=True)
 
 
-def time_hotloop(what: str, paths: list[Path], backend: str) -> None:
-    """Medians of three whole commands, each a fresh process, after one that fills the driver's cache."""
-    first, *runs = (hotloop(paths, backend) for _ in range(4))
+def time_hotloop(what: str, paths: list[Path], backend: str, more: bool) -> None:
+    """Medians of whole commands, each a fresh process, after one that fills the driver's cache."""
+    commands = [(program, f"--backend {backend}") for program in PROGRAMS]
+    commands += [(PROGRAMS[0], f"--backend {backend} --quantiles 5,50,95")] * more
+    rounds = [
+        [hotloop(program, paths, options) for program, options in commands]
+        for _ in range(1 + REPEATS)
+    ]
+    for (program, options), *reports in zip(commands, *rounds, strict=True):
+        summarise(f"{program} {options}{what}", reports[0], reports[1:])
+
+
+def summarise(what: str, first: dict[str, Any], runs: list[dict[str, Any]]) -> None:
     seconds = {
         name: statistics.median(run["seconds"][name] for run in runs)
         for name in first["seconds"]
@@ -184,29 +192,27 @@ def time_peers(paths: list[Path]) -> None:
 
 
 def main() -> None:
-    parts = sys.argv[2:] or ["gpu", "cpu", "real", "memory", "peers"]
+    parts = [word for word in sys.argv[2:] if word not in PROGRAMS]
+    parts = parts or ["gpu", "cpu", "real", "memory", "peers"]
     backends = [backend for backend in ("gpu", "cpu") if backend in parts]
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:
         folder = Path(name)
         paths = generate(folder, write_full)
         for backend in backends:
-            time_hotloop(f"hotloop, {backend}", paths, backend)
+            time_hotloop("", paths, backend, more=True)
         if "memory" in parts:
             links = [folder / f"link{run:03}.csv" for run in range(10 * RUNS)]
             for run, link in enumerate(links):
                 link.hardlink_to(paths[run % RUNS])
-            for backend in backends:
-                for runs in (paths, links):
-                    emit(
-                        f"{len(runs)} runs, {backend}",
-                        peak_mb=peak_megabytes(runs, backend),
-                    )
+            for backend, runs, program in product(backends, (paths, links), PROGRAMS):
+                peak = peak_megabytes(program, runs, f"--backend {backend}")
+                emit(f"{program}, {len(runs)} runs, {backend}", peak_mb=peak)
         if "peers" in parts:
             time_peers(paths)
         if "real" in parts:
             paths = generate(folder, write_real)
             for backend in backends:
-                time_hotloop(f"hotloop, {backend}, real-shaped", paths, backend)
+                time_hotloop(", real-shaped", paths, backend, more=False)
 
 
 if __name__ == "__main__":

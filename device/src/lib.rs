@@ -38,6 +38,9 @@ pub mod halo;
 #[cfg(any(not(target_arch = "nvptx64"), module = "probe"))]
 pub mod probe;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "quantiles"))]
+pub mod quantiles;
+
 #[cfg(any(not(target_arch = "nvptx64"), module = "stats"))]
 pub mod stats;
 

@@ -12,8 +12,15 @@ use crate::on_ranks;
 fn start(paths: &[PathBuf], parameters: Option<&Path>) -> (Job, Vec<Sighting>) {
     let runs = Run::named(paths, &[]).unwrap();
     let design = parameters.map(|path| Design::read(path, &runs).unwrap());
-    let job =
-        Job { design, higher_moments: true, thresholds: vec![20.0], expected: paths.len(), state: None };
+    let job = Job {
+        design,
+        higher_moments: true,
+        thresholds: vec![20.0],
+        expected: paths.len(),
+        quantiles: vec![50.0],
+        min_runs: Some(1),
+        ..Job::default()
+    };
     (job, Sighting::of_all(runs, &[]).unwrap())
 }
 
@@ -38,7 +45,10 @@ fn assert_as_one_pass(sizes: &[usize], paths: &[PathBuf], parameters: Option<&Pa
             (&found.record.members, &found.record.tables),
             (&expected.record.members, &expected.record.tables)
         );
-        assert_eq!(left_out(&found), left_out(&expected));
+        assert_eq!(
+            (left_out(&found), &found.record.missing),
+            (left_out(&expected), &expected.record.missing)
+        );
         for ((found, again), expected) in found.moments.iter().zip(&again.moments).zip(&expected.moments) {
             assert!(found.summary(0).difference(&expected.summary(0)) < 1e-9);
             assert!(found.parts().1.iter().zip(again.parts().1).all(|(a, b)| a.to_bits() == b.to_bits()));
@@ -64,20 +74,20 @@ fn the_office_with_its_parameters() {
 }
 
 #[test]
-fn a_rank_whose_runs_are_all_odd_follows_the_others() {
+fn every_number_of_ranks_counts_the_same_runs() {
+    // Most runs are short, the first among them, and the long ones have different columns.
     let text = |run: usize| match run {
-        0 => "Date/Time,a\n01/01 01:00:00,1\n".to_owned(),
-        3 => format!("Date/Time,b,a\n01/01 01:00:00,{},{run}\n", run * run),
-        5 => "Date/Time,a,b\n01/01 01:00:00,1,broken\n".to_owned(),
-        _ => format!("Date/Time,a,b\n01/01 01:00:00,{run},{}\n", run * run),
+        3 => format!("Date/Time,b,c\n1,{},{run}\n2,1,1\n3,1,1\n", run * run),
+        5 | 18 => format!("Date/Time,a,b\n1,{run},{}\n2,1,1\n3,1,1\n", run * run),
+        _ => format!("Date/Time,a,b\n1,{run},0\n{}", "2,1,1\n".repeat(run % 2)),
     };
     let folder = tempfile::tempdir().unwrap();
-    let paths = write_runs(folder.path(), (0..7).map(text), "out.csv");
-    assert_eq!(assert_as_one_pass(&[2, 7, 9], &paths, None).record.members.len(), 5);
+    let paths = write_runs(folder.path(), (0..19).map(text), "out.csv");
+    assert_eq!(assert_as_one_pass(&[2, 3, 7, 19, 20], &paths, None).record.members.len(), 3);
 
-    // Among files, a run that does not fit is an error.
-    let files: Vec<_> = paths[..3].iter().map(|run| run.join("out.csv")).collect();
-    assert!(spread(3, &files, None).remove(0).is_err());
+    // A whole run with other rows is an error, whichever rank has it.
+    fs::write(paths[18].join("out.csv"), "Date/Time,a\n1,1\n2,1\n4,1\n").unwrap();
+    assert!([1, 3, 19].into_iter().all(|size| spread(size, &paths, None).remove(0).is_err()));
 }
 
 #[test]
@@ -91,7 +101,9 @@ fn saltelli_groups_stay_whole() {
     let texts = rows.iter().map(|(p, q)| format!("Date/Time,y\n01/01 01:00:00,{}\n", p + 3.0 * q * q));
     let paths = write_runs(folder.path(), texts, "out.csv");
     let table: String = rows.iter().enumerate().map(|(run, (p, q))| format!("run{run},{p},{q}\n")).collect();
+    let table: String = table.lines().rev().flat_map(|line| [line, "\n"]).collect();
     let parameters = folder.path().join("params.csv");
     fs::write(&parameters, format!("run,p,q\n{table}")).unwrap();
-    assert!(assert_as_one_pass(&[3, 4], &paths, Some(&parameters)).record.plan.saltelli.is_some());
+    let ensemble = assert_as_one_pass(&[3, 4], &paths[1..], Some(&parameters));
+    assert_eq!((ensemble.moments[0].groups(), &ensemble.record.missing[..]), (4, &["run0".to_owned()][..]));
 }

@@ -26,6 +26,9 @@ fn untidy_tables_give_the_clean_result_first_or_second() {
         CLEAN.replace('\n', "\n\n  \n,,\n"),
         CLEAN.to_uppercase(),
         format!("Office, run 2\n\nExported,2024\n{CLEAN}"),
+        CLEAN.replacen('\n', "\n,kWh,W/m2\n", 1),
+        format!("h,[degC],\n{CLEAN}"),
+        "Date/Time,UTC,a,b\n01/01,2024-01-01T06:00Z,1.5,-2.25\n01/02,2024-01-02T06:00Z,,4000\n01/03,2024-01-03T06:00Z,5\n".into(),
         format!("sep=;\n{}", CLEAN.replace(',', ";")),
         "\"Date/Time\",\"a\",\"b\"\n\"01/01\",\"1.5\",\"-2.25\"\n\"01/02\",\"\",\"4.0E+003\"\n\"01/03\",\"5\",\"\"".into(),
         "b,a,Date/Time\n-2.25,1.5,01/01\n4000,,01/02\n,5,01/03\n".into(),
@@ -54,11 +57,13 @@ fn bad_and_ambiguous_tables_are_refused_with_file_line_and_cause() {
     let cases: &[(&str, &[&str])] = &[
         ("", &["empty"]),
         ("Date/Time,a,b\n", &["no rows"]),
-        (&CLEAN.replace(",b", ",c"), &["lacks the column `b`", "a.csv"]),
-        (&CLEAN.replace(",b", ",b,c"), &["has the column `c`"]),
+        (&CLEAN.replace("Date/Time", "Hour"), &["starts with `Hour`", "a.csv"]),
+        (&CLEAN.replace(",5\n", ",\"5\n"), &["line 4", "never closed"]),
+        (&CLEAN.replace(",a", ",\"a"), &["line 1", "never closed"]),
+        ("Date/Time,a,b,note\n 01/01,1,2,ok\n 01/02,1,2,\"see\n 01/03,1,2,ok\n", &["line 3", "never closed"]),
         (&CLEAN.replace("01/02", "01/04"), &["row 2", "`01/04`", "`01/02`"]),
         (&CLEAN.replace(" 01/03,5\n", ""), &["cut short", "2 rows"]),
-        (&format!("{CLEAN} 01/04,1\n"), &["4 rows"]),
+        (&format!("{CLEAN} 01/04,1\n"), &["a.csv: it is cut short", "b.csv has 4"]),
         (&CLEAN.replace("4000", "4000 kWh"), &["line 3", "`b`", "`4000 kWh` is not a number"]),
         (&CLEAN.replace("4000", "#DIV/0!").replace('\n', "\r\n\r\n"), &["line 5", "not a number"]),
         (&CLEAN.replace("4000", "4000,1"), &["line 3", "field 4"]),
@@ -119,17 +124,125 @@ fn a_lone_value_goes_under_the_only_name_that_can_be_alone() {
 }
 
 #[test]
-fn nan_and_infinity_are_absent_and_announced() {
+fn infinity_is_a_value_and_nan_is_absent() {
     let scratch = Scratch::new();
-    scratch.write("a.csv", "t,a,b,c\n1,1.0,2.0,3.0\n");
-    scratch.write("b.csv", "t,a,b,c\n1,1.797693134862316e308,2.696539702293474e308,NaN\n");
-    assert_has(&scratch.run("stats a.csv b.csv -o out")["notes"], "b.csv: 3 cells are NaN or infinite");
-    assert_eq!(
-        [scratch.cells("out/mean.csv.gz"), scratch.cells("out/count.csv.gz")],
-        ["1.0,2.0,3.0", "1,1,1"]
-    );
-    scratch.write("b.csv", "t,a,b,c\n1,1e300,2.0,3.0\n");
-    assert_has(&scratch.run("stats a.csv b.csv -o out")["notes"], "in 1 cells the values are too large");
+    scratch.write("a.csv", "t,a,b,c,d,e\n1,1.0,2.0,3.0,4.0,inf\n");
+    scratch
+        .write("b.csv", "t,a,b,c,d,e\n1,1.797693134862316e308,2.696539702293474e308,NaN,-Infinity,-1e999\n");
+    for order in ["a.csv b.csv", "b.csv a.csv"] {
+        let report = scratch.run(&format!("stats {order} -o out --threshold 30 --quantiles 0,50 --check"));
+        assert_has(&report["notes"], "b.csv: 2 cells are NaN");
+        for (name, expected) in [
+            ("count", "2,1,1,2,2"),
+            ("mean", "inf,2.0,3.0,-inf,"),
+            ("max", "inf,2.0,3.0,4.0,inf"),
+            ("std", ",0.0,0.0,,"),
+            ("exceedance.30", "0.5,0.0,0.0,0.0,0.5"),
+            ("quantile.0", "1.0,2.0,3.0,-inf,-inf"),
+            ("quantile.50", "inf,2.0,3.0,-inf,"),
+        ] {
+            assert_eq!(scratch.cells(&format!("out/{name}.csv.gz")), expected, "{name}");
+        }
+    }
+}
+
+#[test]
+fn moments_of_extreme_values_are_right_or_blank() {
+    let scratch = Scratch::new();
+    let shape = [("skewness", 0.3818017741606063), ("kurtosis", -1.5), ("pearson.p", 1.0), ("r2", 1.0)];
+    for (scale, of_parameter) in [
+        (1e-170, 1.0),
+        (1e-155, 1.0),
+        (1e-100, 1.0),
+        (1e-78, 1.0),
+        (1e90, 1.0),
+        (1e160, 1.0),
+        (4e307, 1.0),
+        (1.0, 1e-170),
+        (1.0, 1e200),
+    ] {
+        let mut parameters = String::from("run,p\n");
+        for value in [1.0, 2.0, 4.0] {
+            scratch.write(
+                &format!("runs/{value}.csv"),
+                format!("t,a,b\n1,{:e},{:e}\n", value * scale, (2.5 - value) * scale * 2.5),
+            );
+            parameters += &format!("{value}.csv,{:e}\n", value * of_parameter);
+        }
+        scratch.write("p.csv", parameters);
+        scratch.run("stats runs/* --params p.csv --higher-moments --state s -o out");
+        scratch.run("merge s -o out");
+        scratch.shell("rm s");
+        let std = (14.0_f64 / 9.0).sqrt();
+        let sized = [
+            ("sum", 7.0 * scale),
+            ("mean", 7.0 / 3.0 * scale),
+            ("std", std * scale),
+            ("variance", (std * scale).powi(2)),
+        ];
+        for (name, expected) in sized.into_iter().chain(shape) {
+            let cell = records(&scratch.path(&format!("out/{name}.csv.gz")))[1][1].clone();
+            assert!(cell.is_empty() || expected.is_normal(), "{name} at {scale}: {cell}");
+            cell.parse().iter().for_each(|&found| assert_near(found, expected));
+        }
+        let of_both_signs = records(&scratch.path("out/mean.csv.gz"))[1][2].clone();
+        of_both_signs.parse().iter().for_each(|&found| assert_near(found, scale * 2.5 / 6.0));
+        assert_near(
+            scratch.field("out/runs.statistics.csv.gz", &["a", "run", "max"], "std").parse().unwrap(),
+            std * scale,
+        );
+    }
+}
+
+#[test]
+fn rows_of_units_second_times_and_missing_headers_are_read() {
+    let scratch = Scratch::new();
+    for (text, header, first_row) in [
+        (
+            "s,C,kW/m2\nTime,\"door\",\"floor\"\n0.0,20.0,1.0\n1.0,21.0,2.0\n",
+            "Time,door,floor",
+            "0.0,20.0,1.0",
+        ),
+        ("Time,T,Q\ns,°C,kW\n0.0,20.0,1.0\n", "Time,T,Q", "0.0,20.0,1.0"),
+        ("Fire 2\n[min],[ppm]\nTime,CO\n0,20.0\n", "Time,CO", "0,20.0"),
+        (
+            "Time,TimeDST,Gas\n,,therm\n2007-01-01T01:00:00,2007-01-01T01:00:00,1.5\n",
+            "Time,Gas",
+            "2007-01-01T01:00:00,1.5",
+        ),
+        ("Date,Time,Gas\n1/31/2024,1:00 AM,1.5\n", "Date,Gas", "1/31/2024 1:00 AM,1.5"),
+        ("\u{feff}Total (MBtu),51.5\n\nPeak (W),1000.0\n", "label,value1", "Total (MBtu),51.5"),
+        ("0;1,5;2,5\n1;3;4\n", "label,value1,value2", "0,1.5,2.5"),
+        (" 01/01  01:00:00,1.5,2.5\n", "label,value1,value2", " 01/01  01:00:00,1.5,2.5"),
+        ("time,101,102\n0,1.5,2.5\n", "time,101,102", "0,1.5,2.5"),
+        (",0,1\na,1.5,2.5\n", ",0,1", "a,1.5,2.5"),
+    ] {
+        scratch.write("a.csv", text);
+        scratch.write("b.csv", text);
+        scratch.run("stats a.csv b.csv -o out --check");
+        let rows = records(&scratch.path("out/mean.csv.gz"));
+        assert_eq!([rows[0].join(","), rows[1].join(",")], [header, first_row], "{text}");
+    }
+    scratch.write("a.csv", "Time,Gas\n,therm\n1,1.5\n");
+    scratch.write("b.csv", "Time,Gas\n,kBtu\n1,150\n");
+    scratch.assert_refuses("stats a.csv b.csv -o out", &["`Gas` is in `kBtu`", "`therm`"]);
+}
+
+#[test]
+fn gzip_may_have_several_members_and_trailing_zeros() {
+    let scratch = Scratch::new();
+    let member = |text: &str| {
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        packed.write_all(text.as_bytes()).unwrap();
+        packed.finish().unwrap()
+    };
+    let (start, end) = CLEAN.split_at(20);
+    scratch.write("a.csv.gz", [member(CLEAN), vec![0; 1]].concat());
+    scratch.write("b.csv.gz", [member(start), vec![0; 512], member(end), vec![0; 300_000]].concat());
+    scratch.run("stats a.csv.gz b.csv.gz -o out --check");
+    assert_eq!(scratch.cells("out/sum.csv.gz"), "3.0,-4.5;,8000.0;10.0,");
+    scratch.write("b.csv.gz", [member(CLEAN), vec![0; 8], b"more than zeros".into()].concat());
+    scratch.assert_refuses("stats a.csv.gz b.csv.gz -o out", &["b.csv.gz", "damaged"]);
 }
 
 fn every_quirk_gives_its_values_or_its_cause(backend: &Backend) {
@@ -163,9 +276,9 @@ fn every_quirk_gives_its_values_or_its_cause(backend: &Backend) {
     assert!(means("one_column_native.csv").starts_with("[20.261289955180473, 20.279047508436694,"));
     assert!(
         means("extreme_numbers.csv")
-            .starts_with("[1.5e-7, 2e-6, 1e-300, 1e20, 1.25e21, 1e22, 0.0, NaN, NaN, 1.5e-7")
+            .starts_with("[1.5e-7, 2e-6, 1e-300, 1e20, 1.25e21, 1e22, 0.0, inf, NaN, 1.5e-7")
     );
-    assert!(quirk("extreme_numbers.csv").unwrap().warnings()[0].contains("192 cells are NaN or infinite"));
+    assert!(quirk("extreme_numbers.csv").unwrap().warnings()[0].contains("96 cells are NaN"));
     assert!(quirk("separator.txt").unwrap_err().contains("spaces cannot show which cells are blank"));
     assert!(
         read(&["quirks/each_call_a.csv", "quirks/each_call_b.csv"]).unwrap_err().contains("`Each Call` rows")

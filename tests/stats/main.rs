@@ -1,10 +1,17 @@
 //! Ensemble statistics, from the parser to the command.
 
 mod accuracy;
+mod cases;
+mod designs;
+mod figures;
 mod files;
 mod folders;
+mod identity;
 mod output;
+mod page;
+mod parameters;
 mod parsing;
+mod quantiles;
 mod sensitivity;
 mod state;
 mod support;

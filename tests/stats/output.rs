@@ -60,18 +60,117 @@ fn names_and_labels_stay_text() {
         ["<script", "<img", "<u>", "<i>", "NaN", "http:", "https:"].iter().all(|text| !page.contains(text)),
         "{page}"
     );
-    assert!(page.contains("&lt;script&gt;") && page.contains("../../&lt;u&gt;</span><b>↑ 100%"));
+    assert!(page.contains("&lt;script&gt;") && page.contains("../../&lt;u&gt; <b>↑ 100%"));
 }
 
 #[test]
-fn a_result_never_replaces_an_input() {
+#[cfg(unix)]
+fn no_output_replaces_an_input_or_another_output_by_any_path() {
     let scratch = Scratch::new();
     scratch.write("mean.csv", table(1));
     scratch.write("manifest.csv", "run,p\nmean,1\n");
-    scratch.assert_refuses("stats mean.csv -o . --compress none", &["mean.csv", "would replace"]);
-    scratch.assert_refuses("stats mean.csv -o . --params manifest.csv", &["manifest.csv", "would replace"]);
-    scratch.assert_refuses("stats mean.csv -o out --html mean.csv", &["would replace"]);
-    assert_eq!(fs::read_to_string(scratch.path("mean.csv")).unwrap(), table(1));
+    (1..=2).for_each(|run| scratch.finished_run(&format!("r{run}"), run));
+    scratch.write("p.csv", "run,p\nr1,1\nr2,2\n");
+    scratch.run("stats r1 --state s1 -o first");
+    scratch.run("stats r2 --state s2 -o first");
+    // This one could not be read, so a refusal for any other cause comes before the work.
+    scratch.write("bad.csv", table(1).replace("2.0", "2x"));
+    scratch.shell(
+        "ln -s r1/eplusout.csv soft; ln p.csv hard; ln -s r2 folder; cp -r . ../$(basename $PWD).copy",
+    );
+    for line in [
+        "stats mean.csv bad.csv -o . --compress none",
+        "stats mean.csv bad.csv -o . --params manifest.csv",
+        "stats mean.csv bad.csv -o out --html mean.csv",
+        "stats mean.csv bad.csv -o out --html ./r1/../bad.csv",
+        "stats mean.csv bad.csv -o out --state mean.csv",
+        "stats r1 r2 -o out --html soft",
+        "stats r1 r2 -o out --html folder/eplusout.end",
+        "stats r1 r2 -o out --params p.csv --html hard",
+        "stats --watch . --expect 2 -o out --html r2/eplusout.csv",
+        "stats first/eplusout/mean.csv.gz -o first",
+        "merge s1 s2 -o out --html s2",
+        "merge s1 s2 -o out --state s1",
+        "merge s1 s2 -o out --html r1/eplusout.csv",
+    ] {
+        scratch.assert_refuses(line, &["would replace the input"]);
+    }
+    for line in [
+        "--state s1 --html s1",
+        "--html out/manifest.csv",
+        "--state out/manifest.csv",
+        "--html out/mean.csv.gz",
+    ] {
+        scratch.assert_refuses(&format!("stats mean.csv bad.csv -o out {line}"), &["is also the output"]);
+    }
+    scratch.shell("copy=../$(basename $PWD).copy; diff -r . $copy; same=$?; rm -r $copy; exit $same");
+}
+
+#[test]
+fn the_folder_holds_one_study_and_all_the_files_of_its_user() {
+    let scratch = Scratch::new();
+    (1..=4).for_each(|run| scratch.finished_run(&format!("runs/r{run}"), run));
+    scratch.write("p.csv", "run,p,kind\nr1,1,a\nr2,2,a\nr3,4,b\nr4,3,b\n");
+    scratch.run("stats runs/* --params p.csv --by kind --threshold 2 -o runs/out --html runs/out/page.html");
+    let own = ["notes.txt", "eplusout/pearson.mine.csv.gz", "kind=b/eplusout/mean.csv", "eplusout/r2.csv.gz"];
+    own.iter().for_each(|name| drop(scratch.write(&format!("runs/out/{name}"), "mine")));
+    scratch.shell("cp -r runs/out copy");
+    for folder in ["runs/out", "copy"] {
+        assert_eq!(scratch.run(&format!("stats runs/* --compress zstd -o {folder}"))["runs"], 4);
+        assert_eq!(scratch.list(folder), ["eplusout", "kind=b", "manifest.csv", "notes.txt"]);
+        let old: Vec<_> = scratch
+            .list(&format!("{folder}/eplusout"))
+            .into_iter()
+            .filter(|name| !name.ends_with(".zst"))
+            .collect();
+        assert_eq!(old, ["pearson.mine.csv.gz", "r2.csv.gz"]);
+        assert!(own.iter().all(|name| scratch.text(&format!("{folder}/{name}")) == "mine"));
+    }
+    scratch.write("copy/eplusout/runs.csv", "mine");
+    scratch.assert_refuses("stats runs/* --compress none -o copy", &["runs.csv", "did not write"]);
+
+    // The results of version 0.1.0 have a manifest, and no inventory.
+    scratch.run("stats runs/* --params p.csv -o old");
+    scratch.shell("rm old/.hotloop-results; touch old/manifest.csv; sleep 0.05; echo mine > old/eplusout/src.mine.csv.gz");
+    scratch.run("stats runs/r1/eplusout.csv -o old");
+    assert_eq!(scratch.list("old/eplusout"), ["src.mine.csv.gz"]);
+}
+
+/// Kills the command at each of its renames in turn.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_kill_at_any_moment_leaves_all_old_results_or_all_new() {
+    let scratch = Scratch::new();
+    (1..=2).for_each(|run| scratch.finished_run(&format!("r{run}"), run));
+    scratch
+        .shell(&format!("cc -shared -fPIC -o kill.so {} -ldl", in_project("tests/stats/kill.c").display()));
+    let (old, new) = ("stats r1 --threshold 1 -o out", "stats r1 r2 --quantiles 50 -o out");
+    let readable = || {
+        let names = ["out", "out/eplusout"]
+            .iter()
+            .flat_map(|folder| scratch.list(folder).into_iter().map(move |name| format!("{folder}/{name}")));
+        names.filter_map(|name| Some((fs::read(scratch.path(&name)).ok()?, name))).collect::<Vec<_>>()
+    };
+    let [after, before] = [new, old].map(|line| (scratch.run(line), readable()).1);
+    let mut outcomes = Vec::new();
+    for rename in 1.. {
+        let mut command = scratch.command(new);
+        let status = command
+            .env("LD_PRELOAD", scratch.path("kill.so"))
+            .env("FATAL_RENAME", rename.to_string())
+            .output()
+            .unwrap()
+            .status;
+        outcomes.push(readable() == after);
+        assert!(readable() == after || readable() == before, "at rename {rename}");
+        scratch.run(old);
+        assert!(readable() == before && scratch.list("out/eplusout").len() + 1 == before.len());
+        assert!(!scratch.path("out/manifest.csv").is_symlink());
+        if status.success() {
+            break;
+        }
+    }
+    assert!(outcomes.is_sorted() && outcomes.len() > 20 && !outcomes[0], "{outcomes:?}");
 }
 
 #[cfg(unix)]

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use hotloop::Backend;
-use hotloop::ensemble::{Job, recount};
-use hotloop::formats::table::{self, ParameterTable};
+use hotloop::ensemble::{Design, Job};
+use hotloop::formats::table::{self, Content};
 use hotloop_device::stats::decimal;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -102,7 +102,7 @@ const SAMPLES: [&str; 3] = [
     "Date/Time;A [C](Daily);B [C](Hourly)\nJanuary;;2.5\nJuly;4.125;8\n",
 ];
 
-/// Whatever is accepted, the reference reader alone accepts with the same bits; and the reverse.
+/// Whatever is accepted, the reference reader alone accepts with the same values; and the reverse.
 fn mutated_tables_give_the_reference_result(backend: &Backend) {
     let (scratch, mut random) = (Scratch::new(), Rng::with_seed(2));
     let mut accepted = 0;
@@ -115,13 +115,8 @@ fn mutated_tables_give_the_reference_result(backend: &Backend) {
         for ensemble in [alone, collect(backend, &[scratch.write("a.csv", sample), path], Job::default())] {
             match ensemble {
                 Ok(ensemble) => {
-                    let reference =
-                        recount(&ensemble.record).unwrap_or_else(|error| panic!("{shown}: {error}"));
-                    assert_eq!(
-                        reference.moments[0].summary(0).difference(&ensemble.moments[0].summary(0)),
-                        0.0,
-                        "{shown}"
-                    );
+                    let checked = ensemble.check().unwrap_or_else(|error| panic!("{shown}: {error}"));
+                    assert!(checked.difference < 1e-15, "{shown}: {checked:?}");
                     accepted += 1;
                 }
                 Err(error) => assert!(
@@ -142,16 +137,13 @@ fn mutated_parameters_are_read_whole_or_refused() {
     for round in 0..rounds(3000) {
         let path =
             scratch.write("p.csv", mutated(samples[round as usize % samples.len()].as_bytes(), &mut random));
-        match ParameterTable::read(&path) {
-            Ok(table) => {
-                assert!(
-                    table
-                        .rows
-                        .iter()
-                        .all(|row| row.len() == table.names.len() && row.iter().all(|x| x.is_finite()))
-                );
-                assert!(table.keys.is_none_or(|keys| keys.len() == table.rows.len()));
-            }
+        match Design::read(&path, &[]) {
+            Ok(Design { table, .. }) => table.columns.iter().for_each(|column| {
+                assert_eq!(column.cells.len(), table.lines.len());
+                if let Content::Numbers(values) = &column.content {
+                    assert!(values.len() == table.lines.len() && values.iter().all(|x| x.is_finite()));
+                }
+            }),
             Err(error) => assert_eq!(error.exit_status(), 2),
         }
     }

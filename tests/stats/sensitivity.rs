@@ -31,7 +31,7 @@ fn the_office_agrees_with_exact_arithmetic(backend: &Backend) {
 on_each_backend!(the_office_agrees_with_exact_arithmetic);
 
 /// The runs of one group, in SALib's order.
-fn group(design: Saltelli, random: &mut fastrand::Rng) -> Vec<[f64; 3]> {
+pub fn group(design: Saltelli, random: &mut fastrand::Rng) -> Vec<[f64; 3]> {
     let [a, b] = [(); 2].map(|()| [(); 3].map(|()| (2.0 * random.f64() - 1.0) * PI));
     let crossed = |base: [f64; 3], donor: [f64; 3]| {
         (0..3).map(move |i| [0, 1, 2].map(|j| if i == j { donor[j] } else { base[j] }))
@@ -40,7 +40,7 @@ fn group(design: Saltelli, random: &mut fastrand::Rng) -> Vec<[f64; 3]> {
     [a].into_iter().chain(crossed(a, b)).chain(second).chain([b]).collect()
 }
 
-fn ishigami([x, y, z]: [f64; 3]) -> f64 {
+pub fn ishigami([x, y, z]: [f64; 3]) -> f64 {
     x.sin() + 7.0 * y.sin().powi(2) + 0.1 * z.powi(4) * x.sin()
 }
 
@@ -73,86 +73,94 @@ fn ishigami_has_its_analytic_indices_whatever_its_mean() {
     }
 }
 
-#[test]
-fn a_design_is_recognised_and_a_group_with_a_bad_run_is_dropped_whole() {
-    for design in [Saltelli::FirstOrder, Saltelli::SecondOrder] {
-        let (scratch, mut random) = (Scratch::new(), fastrand::Rng::with_seed(2));
-        let rows: Vec<_> = (0..5).flat_map(|_| group(design, &mut random)).collect();
-        let len = design.group_len(3);
-        scratch.write(
-            "samples.txt",
-            rows.iter().map(|[x, y, z]| format!("{x:.18e} {y:.18e} {z:.18e}\n")).collect::<String>(),
-        );
-        for (run, &x) in rows.iter().enumerate() {
-            scratch.write(&format!("run{run}/out.csv"), format!("Date/Time,y\n1,{}\n", ishigami(x)));
-            scratch.write(&format!("run{run}/out.end"), if run == 1 { FATAL } else { SUCCESS });
-        }
-        scratch.write(&format!("run{}/out.csv", len + 2), "Date/Time,y\n1,2x\n");
-        let names: Vec<_> = (0..rows.len()).rev().map(|run| format!("run{run}")).collect();
-        let report = scratch.run(&format!("stats {} --params samples.txt -o out --check", names.join(" ")));
-        assert_eq!((&report["saltelli_groups"], &report["runs"]), (&3.into(), &(3 * len).into()));
-        assert_has(&report["left_out"], "its Saltelli group is dropped, since it lacks the run of row 2");
-
-        let groups: Vec<Vec<_>> =
-            rows.chunks(len).skip(2).map(|runs| runs.iter().map(|&x| ishigami(x)).collect()).collect();
-        let pooled: Vec<_> = groups.iter().flat_map(|y| [y[0], y[len - 1]]).collect();
-        let variance =
-            pooled.iter().map(|y| (y - pooled.iter().sum::<f64>() / 6.0).powi(2)).sum::<f64>() / 6.0;
-        let total = groups.iter().map(|y| (y[2] - y[0]).powi(2)).sum::<f64>() / 6.0 / variance;
-        assert!((scratch.first("out/out/sobol_total.x2.csv.gz") - total).abs() < 1e-12);
-    }
-}
-
-fn three_runs() -> Scratch {
+/// Six runs in two climates, in which y is 2 u, and 10 more in the cold one.
+fn climates() -> Scratch {
     let scratch = Scratch::new();
-    for (run, cells) in [(1, "1,5,1"), (2, "2,5,"), (10, "4,5,3")] {
-        scratch.write(&format!("run{run}.csv"), format!("t,a,b,c\n1,{cells}\n"));
+    let mut table = String::from("run,u,climate,homes\n");
+    for (run, (u, climate, homes)) in
+        [(1, "4C", 1), (2, "4C", 3), (3, "4C", 0), (1, "6A", 2), (2, "6A", 1), (3, "6A", 1)]
+            .into_iter()
+            .enumerate()
+    {
+        scratch.write(
+            &format!("runs/r{run}.csv"),
+            format!("t,y\n1,{}\n", 2 * u + if climate == "6A" { 10 } else { 0 }),
+        );
+        table += &format!("r{run},{u},{climate},{homes}\n");
     }
+    scratch.write("p.csv", table);
     scratch
 }
-const COMMAND: &str = "stats run1.csv run10.csv run2.csv --params p.csv -o out";
 
 #[test]
-fn rows_find_their_runs_however_the_table_is_written() {
-    let scratch = three_runs();
-    for text in [
-        "run,p\nrun2,-1\nrun10,-2\nrun1,-0.5\n",
-        "\u{feff}Design 4\r\n\r\np;Run\r\n-0,5;run1.csv\r\n-1;run2.csv\r\n\r\n-2;./run10.csv\r\n",
-        "note\tmodel\tp\nok\trun1\t-0.5\nok\trun2\t-1\nok\trun10\t-2\nok\tTotal\t-3.5\n",
-        "id,p\n10,-2\n2,-1\n1,-0.5\n",
-        ",p\n1,-0.5\n2,-1\n10,-2\n",
+fn a_categorical_parameter_has_a_correlation_ratio_and_a_place_in_the_fit() {
+    let scratch = climates();
+    scratch.run("stats runs/* --params p.csv -o out --check");
+    let share: f64 = 25.0 / (25.0 + 8.0 / 3.0);
+    for (name, expected) in [
+        ("correlation_ratio.climate", share.sqrt()),
+        ("src.climate", share.sqrt()),
+        ("src.u", (1.0 - share).sqrt()),
+        ("r2", 1.0),
     ] {
-        scratch.write("p.csv", text);
-        let report = scratch.run(COMMAND);
-        for (name, expected) in [("pearson.p", -1.0), ("src.p", -1.0), ("r2", 1.0)] {
-            let row = &records(&scratch.path(&format!("out/{name}.csv.gz")))[1];
-            assert!(
-                (row[1].parse::<f64>().unwrap() - expected).abs() < 1e-14 && row[2..] == ["", ""],
-                "{text}: {row:?}"
-            );
-        }
-        assert_has(&report["notes"], "1 cells are absent from some runs");
+        assert_near(scratch.first(&format!("out/{name}.csv.gz")), expected);
+        let (kind, parameter) = name.split_once('.').unwrap_or((name, ""));
+        assert_near(
+            scratch
+                .field("out/runs.sensitivity.csv.gz", &["y", "run", "sum", kind, parameter], "value")
+                .parse()
+                .unwrap(),
+            expected,
+        );
     }
 }
 
 #[test]
-fn unusable_parameters_are_refused_or_announced() {
-    let scratch = three_runs();
-    for (text, words) in [
-        ("run,p\nrun1,1\nrun2,2\n", &["no row for the run `run10.csv`"][..]),
-        ("run,p\nrun1,1\nrun2,\nrun10,3\n", &["line 3", "missing"]),
-        ("run,p\nrun1,1\nrun2,2 m\nrun10,3\n", &["line 3", "`2 m` is not a number"]),
-        ("run,p,q\nrun1,1,1 m\nrun2,2,2 m\n", &["line 2", "`1 m` is not a number"]),
-        ("run,p\nrun1,1\nrun1,2\n", &["line 3", "second row"]),
-        ("run,p,p\nrun1,1,2\n", &["line 1", "two columns"]),
-        ("p,q\n1,2\n3,4\n5,7\n", &["no column names the runs"]),
-    ] {
-        scratch.write("p.csv", text);
-        scratch.assert_refuses(COMMAND, &[words, &["p.csv"]].concat());
+fn each_scenario_has_its_own_results_and_a_weight_counts_as_that_many_runs() {
+    let scratch = climates();
+    let options = "--params p.csv --by climate --weights homes --quantiles 50 --threshold 3 --higher-moments";
+    assert_eq!(
+        scratch.run(&format!("stats runs/* {options} -o out --check"))["parameters"],
+        serde_json::json!(["u", "climate"])
+    );
+    // The values are 2, 4, 4, 4, and 12, 12, 14, 16.
+    for (name, expected) in
+        [("count", 5.0), ("sum", 68.0), ("variance", 26.75), ("quantile.50", 4.0), ("exceedance.3", 0.875)]
+    {
+        assert_near(scratch.first(&format!("out/{name}.csv.gz")), expected);
     }
-    scratch.write("p.csv", "run,p,twice,fixed\nrun1,1,2,0.1\nrun2,2,4,0.1\nrun10,7,14,0.1\n");
-    let report = scratch.run(COMMAND);
-    assert_has(&report["notes"], "collinear");
-    assert_has(&report["notes"], "`fixed` is the same in every run");
-    assert_eq!([scratch.cells("out/r2.csv.gz"), scratch.cells("out/pearson.fixed.csv.gz")], [",,", ",,"]);
+    for (folder, mean) in [("out", 8.5), ("out/climate=4C", 3.5), ("out/climate=6A", 13.5)] {
+        assert_near(scratch.first(&format!("{folder}/mean.csv.gz")), mean);
+        assert_near(
+            scratch
+                .field(&format!("{folder}/runs.statistics.csv.gz"), &["y", "run", "sum"], "mean")
+                .parse()
+                .unwrap(),
+            mean,
+        );
+    }
+    assert_near(scratch.first("out/climate=6A/pearson.u.csv.gz"), 1.0);
+
+    // Each node has a table of its own, with one of the levels.
+    scratch.shell("grep -v ,6A, p.csv > warm.csv; grep -v ,4C, p.csv > cold.csv");
+    scratch.run(&format!(
+        "stats runs/r3.csv runs/r4.csv runs/r5.csv {} --state cold -o part",
+        options.replace("p.csv", "cold.csv")
+    ));
+    scratch.run(&format!(
+        "stats runs/r0.csv runs/r1.csv runs/r2.csv {} --state warm -o part",
+        options.replace("p.csv", "warm.csv")
+    ));
+    scratch.run("merge cold warm -o merged --check");
+    scratch.run(&format!("stats runs/* {options} --state cold -o resumed --check"));
+    for name in
+        ["kurtosis", "src.u", "correlation_ratio.climate", "climate=4C/mean", "climate=6A/quantile.50"]
+    {
+        let [whole, merged, resumed] =
+            ["out", "merged", "resumed"].map(|folder| scratch.first(&format!("{folder}/{name}.csv.gz")));
+        [merged, resumed].into_iter().for_each(|found| assert_near(found, whole));
+    }
+    scratch.write("p.csv", scratch.text("p.csv").replace("4C,3", "4C,-3"));
+    scratch.assert_refuses(&format!("stats runs/* {options} -o out"), &["line 3", "weight"]);
+    scratch.assert_refuses("stats runs/* --params p.csv --by zone -o out", &["no column `zone`"]);
 }

@@ -113,7 +113,16 @@ impl Scratch {
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_hotloop"));
-        command.current_dir(self.0.path()).args(line.split(' ')).args(["--json", "--backend", "cpu"]);
+        // A word that ends in `/*` stands for all that is in that folder.
+        let expand = |word: &str| match word.strip_suffix("/*") {
+            Some(folder) => self.list(folder).iter().map(|name| format!("{folder}/{name}")).collect(),
+            None => vec![word.to_owned()],
+        };
+        command.current_dir(self.0.path()).args(line.split(' ').flat_map(expand)).args([
+            "--json",
+            "--backend",
+            "cpu",
+        ]);
         command
     }
 
@@ -124,10 +133,47 @@ impl Scratch {
 
     #[track_caller]
     pub fn assert_refuses(&self, line: &str, words: &[&str]) {
+        self.assert_exits(2, line, words);
+    }
+
+    /// With these words on standard error.
+    #[track_caller]
+    pub fn assert_exits(&self, status: i32, line: &str, words: &[&str]) {
         let output = self.command(line).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(2), "{line}: {message}");
+        assert_eq!(output.status.code(), Some(status), "{line}: {message}");
         assert!(words.iter().all(|word| message.contains(word)), "{message} lacks one of {words:?}");
+    }
+
+    /// Runs a line of the shell in the folder.
+    pub fn shell(&self, line: &str) {
+        assert!(
+            Command::new("sh").current_dir(self.0.path()).args(["-c", line]).status().unwrap().success(),
+            "{line}"
+        );
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The names in a folder that are not hidden, in order.
+    pub fn list(&self, folder: &str) -> Vec<String> {
+        let names = fs::read_dir(self.path(folder))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+        let mut names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
+        names.sort();
+        names
+    }
+
+    /// The field under `heading`, in the only row of a result that starts with these fields.
+    #[track_caller]
+    pub fn field(&self, name: &str, start: &[&str], heading: &str) -> String {
+        let rows = records(&self.path(name));
+        let found: Vec<_> = rows.iter().filter(|row| row[..start.len()] == *start).collect();
+        assert_eq!(found.len(), 1, "{start:?} in {rows:?}");
+        found[0][rows[0].iter().position(|name| name == heading).unwrap()].clone()
     }
 
     /// A result's rows below the header, without labels, as `a,b;c,d`.
@@ -145,6 +191,11 @@ impl Scratch {
 pub fn report(output: Output) -> Value {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
+}
+
+#[track_caller]
+pub fn assert_near(found: f64, expected: f64) {
+    assert!((found - expected).abs() <= 1e-12 * expected.abs(), "{found} is not {expected}");
 }
 
 #[track_caller]

@@ -2,8 +2,8 @@
 
 use std::ffi::{CString, c_char};
 
-use hotloop::Error;
 use hotloop::stats::{Accumulator, Moments, Plan, Saltelli, Statistic};
+use hotloop::{Backend, Error};
 
 use crate::boundary::{chosen, create, destroy, guarded, hotloop_status, input, output, required};
 use crate::placement::hotloop_placement;
@@ -41,6 +41,8 @@ pub const HOTLOOP_STATISTIC_R2: hotloop_statistic = 12;
 /// The Sobol indices of parameter `index`.
 pub const HOTLOOP_STATISTIC_SOBOL_FIRST: hotloop_statistic = 13;
 pub const HOTLOOP_STATISTIC_SOBOL_TOTAL: hotloop_statistic = 14;
+/// Quantile `index` of those given to `hotloop_stats_keep_quantiles`.
+pub const HOTLOOP_STATISTIC_QUANTILE: hotloop_statistic = 15;
 
 #[repr(C)]
 pub struct hotloop_stats_options {
@@ -58,7 +60,9 @@ pub struct hotloop_stats_options {
 
 /// The moments of an ensemble so far, in memory that does not grow with the runs.
 pub struct hotloop_stats {
+    backend: Backend,
     accumulator: Accumulator,
+    has_runs: bool,
     cells: usize,
     plan: Plan,
     ddof: u32,
@@ -89,6 +93,7 @@ pub unsafe extern "C" fn hotloop_stats_create(
                 // SAFETY: the header's contract.
                 thresholds: unsafe { input(options.thresholds, options.threshold_count, "thresholds") }?
                     .to_vec(),
+                ..Plan::default()
             };
             (ddof, placement) = (options.ddof, options.placement);
         }
@@ -97,12 +102,34 @@ pub unsafe extern "C" fn hotloop_stats_create(
         }
         let (backend, device) = placement.open(cells >= GPU_CELLS)?;
         let accumulator = Accumulator::new(&backend, cells, plan.clone())?;
-        Ok(hotloop_stats { accumulator, cells, plan, ddof, moments: None, device })
+        Ok(hotloop_stats { backend, accumulator, has_runs: false, cells, plan, ddof, moments: None, device })
+    })
+}
+
+/// Has these quantiles kept, in percent. Call it before the first run. They are exact for up to 128 runs, and
+/// within 1% in rank beyond; a cell then takes up to 5 KB.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_stats_keep_quantiles(
+    stats: Option<&mut hotloop_stats>,
+    count: usize,
+    percents: *const f64,
+) -> hotloop_status {
+    guarded(|| {
+        let stats = required(stats, "stats")?;
+        if stats.has_runs {
+            return Err(Error::Input("quantiles must be asked for before the first run".into()).into());
+        }
+        // SAFETY: the header's contract.
+        let quantiles = unsafe { input(percents, count, "percents") }?.to_vec();
+        let plan = Plan { quantiles, ..stats.plan.clone() };
+        stats.accumulator = Accumulator::new(&stats.backend, stats.cells, plan.clone())?;
+        (stats.plan, stats.moments) = (plan, None);
+        Ok(())
     })
 }
 
 /// Adds one run, or with a design one whole group, run after run. Each has a value for every cell, where NaN
-/// means absent, and one for every parameter. A call that is refused changes nothing.
+/// means absent and infinity is a value, and one for every parameter. A call that is refused changes nothing.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hotloop_stats_push(
     stats: Option<&mut hotloop_stats>,
@@ -110,7 +137,7 @@ pub unsafe extern "C" fn hotloop_stats_push(
     parameters: *const f64,
 ) -> hotloop_status {
     guarded(|| {
-        let hotloop_stats { accumulator, cells, plan, moments, .. } = required(stats, "stats")?;
+        let hotloop_stats { accumulator, has_runs, cells, plan, moments, .. } = required(stats, "stats")?;
         let (runs, cells, each) = (plan.group_len(), *cells, plan.parameters);
         // SAFETY: the header's contract.
         let (values, parameters) = unsafe {
@@ -118,13 +145,15 @@ pub unsafe extern "C" fn hotloop_stats_push(
         };
         let run = |k: usize| (&values[k * cells..][..cells], &parameters[k * each..][..each]);
         *moments = None;
-        Ok(accumulator.push_group(&(0..runs).map(run).collect::<Vec<_>>())?)
+        accumulator.push_group(&(0..runs).map(run).collect::<Vec<_>>())?;
+        *has_runs = true;
+        Ok(())
     })
 }
 
 /// Writes a statistic of every cell, NaN where it is undefined. More runs may follow.
 ///
-/// `index` picks the threshold or parameter, for statistics that have one.
+/// `index` picks the threshold, quantile or parameter, for statistics that have one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hotloop_stats_get(
     stats: Option<&mut hotloop_stats>,
@@ -150,6 +179,7 @@ pub unsafe extern "C" fn hotloop_stats_get(
             (HOTLOOP_STATISTIC_R2, Statistic::R2),
             (HOTLOOP_STATISTIC_SOBOL_FIRST, Statistic::SobolFirst(index)),
             (HOTLOOP_STATISTIC_SOBOL_TOTAL, Statistic::SobolTotal(index)),
+            (HOTLOOP_STATISTIC_QUANTILE, Statistic::Quantile(index)),
         ];
         let statistic = chosen(statistic, "the statistic", &statistics)?;
         if !stats.plan.statistics().contains(&statistic) {

@@ -102,11 +102,13 @@ static void stats(void) {
   hotloop_stats *ensemble;
   double found[2];
   OK(hotloop_stats_create(2, &options, &ensemble));
+  OK(hotloop_stats_keep_quantiles(ensemble, 2, (double[]){25, 100}));
   OK(hotloop_stats_push(ensemble, (double[]){1, 5}, (double[]){0.2}));
   OK(hotloop_stats_get(ensemble, HOTLOOP_STATISTIC_MEAN, 0, found));
   NEAR(found[0], 1)
   OK(hotloop_stats_push(ensemble, (double[]){3, NAN}, (double[]){0.1}));
-  FAILS(hotloop_stats_push(ensemble, (double[]){INFINITY, 1}, found), HOTLOOP_BAD_INPUT, "infinite");
+  FAILS(hotloop_stats_push(ensemble, found, (double[]){INFINITY}), HOTLOOP_BAD_INPUT, "finite");
+  FAILS(hotloop_stats_keep_quantiles(ensemble, 1, (double[]){50}), HOTLOOP_BAD_INPUT, "before the first run");
   FAILS(hotloop_stats_push(ensemble, found, NULL), HOTLOOP_BAD_INPUT, "parameters is NULL");
   OK(hotloop_stats_get(ensemble, HOTLOOP_STATISTIC_VARIANCE, 0, found));
   EXPECT(found[0] == 2 && isnan(found[1]));
@@ -115,6 +117,9 @@ static void stats(void) {
   OK(hotloop_stats_get(ensemble, HOTLOOP_STATISTIC_PEARSON, 0, found));
   NEAR(found[0], -1)
   FAILS(hotloop_stats_get(ensemble, HOTLOOP_STATISTIC_PEARSON, 1, found), HOTLOOP_BAD_INPUT, "do not ask");
+  OK(hotloop_stats_push(ensemble, (double[]){2, INFINITY}, (double[]){0.3}));
+  OK(hotloop_stats_get(ensemble, HOTLOOP_STATISTIC_QUANTILE, 0, found));
+  EXPECT(found[0] == 1.5 && found[1] == INFINITY);
   hotloop_stats_destroy(ensemble);
 
   // One Saltelli group of y = 3 a: the second parameter has no effect.

@@ -38,6 +38,11 @@ pub struct Dialect {
     pub first_may_be_blank: bool,
 }
 
+/// The place of a field whose number is not wanted.
+pub const UNUSED: u32 = u32::MAX - 1;
+/// The place of a field that is no number, such as a second time.
+pub const TEXT: u32 = u32::MAX;
+
 /// What the rows must hold.
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {
@@ -75,13 +80,14 @@ fn skip_padding(text: &[u8], mut at: usize) -> usize {
 /// Parses the fields that start in `span`, and hands each number to `store` with its row-major cell index.
 ///
 /// `text` starts with a field and ends with a separator or a line end. `position` is that of the span's first byte.
+/// `places` has an element for each field after the label: its column in the shape, [`UNUSED`] or [`TEXT`].
 /// Returns the position after the last field, or `None` to decline the file.
 #[inline(always)]
 pub fn parse_span(
     text: &[u8],
     span: Range<usize>,
     mut position: Position,
-    (dialect, shape): (Dialect, Shape),
+    (dialect, shape, places): (Dialect, Shape, &[u32]),
     powers: &[u64],
     mut store: impl FnMut(usize, f64),
 ) -> Option<Position> {
@@ -98,12 +104,18 @@ pub fn parse_span(
         } else {
             at = skip_padding(text, at);
             if !ends_field(at) {
-                let value;
-                (value, at) = decimal::parse(text, at, powers)?;
-                if row >= shape.rows() || field > shape.columns as usize {
-                    return None;
+                let place = *places.get(field - 1).filter(|_| row < shape.rows())?;
+                if place == TEXT {
+                    while !ends_field(at) {
+                        at = (!matches!(byte(text, at), b'"' | 0)).then_some(at + 1)?;
+                    }
+                } else {
+                    let value;
+                    (value, at) = decimal::parse(text, at, powers)?;
+                    if place != UNUSED {
+                        store(row * shape.columns as usize + place as usize, value);
+                    }
                 }
-                store(row * shape.columns as usize + field - 1, value);
             } else if field == 1 && !dialect.first_may_be_blank {
                 return None;
             }

@@ -90,7 +90,8 @@ impl Locate<'_> {
 /// Parses the text that [`Locate`] measured, on as many blocks: a byte read for each byte, and 8 written a number.
 ///
 /// `values` has an element for each cell of the shape, and keeps what it had where a cell is blank. No two fields
-/// have one position, so no two threads write one cell. `progress` is a [`Progress`], which the last span advances.
+/// have one position, nor one column in `places`, so no two threads write one cell.
+/// `progress` is a [`Progress`], which the last span advances.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Parse<'a> {
@@ -99,6 +100,7 @@ pub struct Parse<'a> {
     pub blocks: In<'a, Position>,
     pub labels: In<'a, u8>,
     pub label_bounds: In<'a, u32>,
+    pub places: In<'a, u32>,
     pub powers: In<'a, u64>,
     pub values: Out<'a, f64>,
     pub progress: Out<'a, Position>,
@@ -127,9 +129,8 @@ impl Parse<'_> {
             label_bounds: self.label_bounds.as_slice(),
         };
         let store = |cell, value| self.values.set(cell, value);
-        if parse_span(self.text.as_slice(), span, start, (self.dialect, shape), self.powers.as_slice(), store)
-            .is_none()
-        {
+        let form = (self.dialect, shape, self.places.as_slice());
+        if parse_span(self.text.as_slice(), span, start, form, self.powers.as_slice(), store).is_none() {
             self.progress.publish(1, Position { row: 1, field: 0 });
         }
         if is_last {

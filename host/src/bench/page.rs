@@ -1,8 +1,11 @@
 //! The benchmark as one self-contained page.
 
+use serde_json::{Value, json};
+
 use super::{Ceilings, JobTime, Study};
 use crate::Backend;
-use crate::report::html::{Axis, Plot, document, escaped, table};
+use crate::direct::Level;
+use crate::report::html::{Axis, Plot, render};
 use crate::report::{KernelTime, Phase, four_digits};
 
 /// Everything that the page shows.
@@ -26,27 +29,24 @@ fn rate(value: f64) -> String {
     if value > 0.0 { four_digits(value) } else { String::new() }
 }
 
-fn section(title: &str, text: &str, body: &str) -> String {
-    format!("<h2>{title}</h2>\n<p>{text}</p>\n{body}\n")
-}
-
-/// Names with the colours of the series numbered like them.
-fn legend(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let key = |(series, name): (usize, _)| {
-        format!("<span><i class=\"s{series}\"></i>{}</span>", escaped(AsRef::<str>::as_ref(&name)))
-    };
-    format!("<p class=\"legend\">{}</p>", names.into_iter().enumerate().map(key).collect::<String>())
-}
-
 impl Page<'_> {
     pub fn html(&self) -> String {
-        let parts =
-            [self.machine(), self.roofline(), self.phases(), self.sizes(), self.fronts(), self.levels()];
         let device = if let Backend::Gpu(gpu) = self.backend { &gpu.card().name } else { "the CPU" };
-        document(&format!("hotloop {} on {device}", env!("CARGO_PKG_VERSION")), &parts.concat())
+        let context = json!({
+            "title": format!("hotloop {} on {device}", env!("CARGO_PKG_VERSION")),
+            "machine": self.machine(),
+            "kernels": self.roofline(),
+            "phases": PHASES.map(|phase| format!("{phase:?}")),
+            "jobs": self.jobs(),
+            "sizes": self.sizes(),
+            "fronts": self.fronts(),
+            "levels": self.levels(),
+            "levels_of": self.study.levels_of,
+        });
+        render(include_str!("page.css"), include_str!("page.html"), &context)
     }
 
-    fn machine(&self) -> String {
+    fn machine(&self) -> Vec<(&str, String)> {
         let mut facts = vec![("CPU threads", rayon::current_num_threads().to_string())];
         if let (Backend::Gpu(gpu), Some(ceilings)) = (self.backend, self.ceilings) {
             let card = gpu.card();
@@ -60,11 +60,10 @@ impl Page<'_> {
                 ("Driver start, s", format!("{:.2}", self.start_seconds)),
             ]);
         }
-        let fact = |(name, value): &(&str, String)| format!("<div><dt>{name}</dt><dd>{value}</dd></div>");
-        format!("<dl>{}</dl>\n", facts.iter().map(fact).collect::<String>())
+        facts
     }
 
-    fn roofline(&self) -> String {
+    fn roofline(&self) -> Value {
         let mut workloads: Vec<&str> = self.kernels.iter().map(|&(workload, _)| workload).collect();
         workloads.dedup();
         let numbered = || (1..).zip(self.kernels);
@@ -99,10 +98,7 @@ impl Page<'_> {
                 share,
             ]
         };
-        let kernels = table(["Kernel", "ms", "GB/s", "GFLOP/s", "Of the roof"], numbered().map(row));
-        let text = "Rates count the least that each kernel must move and compute. On a GPU, the roof is the card's own \
-                    copy and FP64 peak as measured in this run; work that stays in the cache can pass it.";
-        section("Kernels", text, &[legend(&workloads), plot.svg(), kernels].concat())
+        json!({ "workloads": workloads, "plot": plot.into_context(), "rows": numbered().map(row).collect::<Vec<_>>() })
     }
 
     /// Each workload's jobs on one backend, the smallest first.
@@ -111,41 +107,26 @@ impl Page<'_> {
         jobs.chunk_by(|a, b| a.workload == b.workload).map(<[_]>::to_vec).collect()
     }
 
-    fn phases(&self) -> String {
+    fn jobs(&self) -> Vec<Value> {
         let bar = |job: &JobTime| {
+            let percent = |seconds: f64| format!("{:.1}", (100.0 * seconds / job.total()).min(100.0));
             let part = |(series, phase): (usize, Phase)| {
                 let seconds = job.seconds.get(phase)?;
-                let (share, time) = (100.0 * seconds / job.total(), milliseconds(seconds));
-                Some(format!(
-                    "<i class=\"s{series}\" style=\"width:{share:.1}%\" title=\"{phase:?}: {time} ms\"></i>"
-                ))
+                Some(json!({ "series": series, "percent": percent(seconds), "ms": milliseconds(seconds) }))
             };
-            format!(
-                "<div class=\"job\"><span>{} {}: {} ms, with {} ms of transfers</span><div>{}</div>\
-                 <div class=\"bus\" style=\"width:{:.1}%\"></div></div>",
-                job.workload,
-                escaped(&job.problem),
-                milliseconds(job.total()),
-                milliseconds(job.transfer_seconds),
-                PHASES.into_iter().enumerate().filter_map(part).collect::<String>(),
-                (100.0 * job.transfer_seconds / job.total()).min(100.0),
-            )
+            json!({
+                "workload": job.workload,
+                "problem": job.problem,
+                "ms": milliseconds(job.total()),
+                "transfer_ms": milliseconds(job.transfer_seconds),
+                "transfer_percent": percent(job.transfer_seconds),
+                "parts": PHASES.into_iter().enumerate().filter_map(part).collect::<Vec<_>>(),
+            })
         };
-        let bars: String = self
-            .series(self.backend.name())
-            .iter()
-            .filter_map(|jobs| jobs.last().copied())
-            .map(bar)
-            .collect();
-        let text = "Whole jobs from data in memory. The thin bar is the part of that time in which the bus was busy.";
-        if bars.is_empty() {
-            bars
-        } else {
-            section("Time by phase", text, &(legend(PHASES.map(|phase| format!("{phase:?}"))) + &bars))
-        }
+        self.series(self.backend.name()).iter().filter_map(|jobs| jobs.last().copied()).map(bar).collect()
     }
 
-    fn sizes(&self) -> String {
+    fn sizes(&self) -> Value {
         let on_gpu = self.series("gpu");
         let plot = |(index, on_cpu): (usize, &Vec<&JobTime>)| {
             let on_gpu = on_gpu.get(index).map_or(&[][..], Vec::as_slice);
@@ -171,47 +152,32 @@ impl Page<'_> {
                     .zip(curve.0)
                     .for_each(|(point, job)| plot.dot(series, point, &job.problem));
             }
-            plot.svg()
+            plot.into_context()
         };
-        let plots: String = self.series("cpu").iter().enumerate().map(plot).collect();
-        let names = &["CPU", "GPU", "GPU, with the driver's start"][..if on_gpu.is_empty() { 1 } else { 3 }];
-        let text = "A single command gains from the GPU once it repays the driver's start; a program that stays running, sooner.";
-        if plots.is_empty() {
-            plots
-        } else {
-            section("GPU against CPU", text, &format!("{}<div class=\"grid\">{plots}</div>", legend(names)))
-        }
+        let plots: Vec<_> = self.series("cpu").iter().enumerate().map(plot).collect();
+        json!({ "plots": plots, "has_gpu": !on_gpu.is_empty() })
     }
 
-    fn fronts(&self) -> String {
-        let rows: Vec<_> = self.study.fronts.chunk_by(|a, b| a.pivots == b.pivots).collect();
-        let Some(first) = rows.first() else { return String::new() };
-        let headings = ["Pivots \\ update order".to_owned()]
-            .into_iter()
-            .chain(first.iter().map(|front| front.update.to_string()));
-        let cells = rows.iter().map(|row| {
-            [row[0].pivots.to_string()].into_iter().chain(row.iter().map(|front| rate(front.gflop_s)))
+    fn fronts(&self) -> Value {
+        let rows = || self.study.fronts.chunk_by(|a, b| a.pivots == b.pivots);
+        let cells = rows().map(|row| {
+            Vec::from_iter(
+                [row[0].pivots.to_string()].into_iter().chain(row.iter().map(|front| rate(front.gflop_s))),
+            )
         });
-        let text =
-            "GFLOP/s of one dense LU that pivots among its leading rows and leaves the Schur complement.";
-        section("Frontal matrices", text, &table(headings, cells))
+        let updates = rows().take(1).flatten().map(|front| front.update);
+        json!({ "updates": updates.collect::<Vec<_>>(), "rows": cells.collect::<Vec<_>>() })
     }
 
-    fn levels(&self) -> String {
-        let Study { levels, levels_of, .. } = self.study;
+    fn levels(&self) -> Vec<Value> {
+        let levels = &self.study.levels;
         let (operations, seconds) =
             levels.iter().fold((0.0, 0.0), |sums, level| (sums.0 + level.operations, sums.1 + level.seconds));
         let percent = |share: f64| format!("{:.1}%", 100.0 * share);
-        let rows = levels.iter().map(|level| {
-            let counts = [level.level, level.fronts, level.largest].map(|count| count.to_string());
-            counts.into_iter().chain([
-                percent(level.operations / operations),
-                percent(level.seconds / seconds),
-                rate(level.gflop_s),
-            ])
-        });
-        let body = table(["Level", "Fronts", "Largest", "Of the work", "Of the time", "GFLOP/s"], rows);
-        let text = format!("The Cholesky factorisation of {}, from the root down.", escaped(levels_of));
-        if levels.is_empty() { String::new() } else { section("Work by tree level", &text, &body) }
+        let row = |level: &Level| {
+            let shares = [level.operations / operations, level.seconds / seconds].map(percent);
+            json!([level.level, level.fronts, level.largest, shares[0], shares[1], rate(level.gflop_s)])
+        };
+        levels.iter().map(row).collect()
     }
 }

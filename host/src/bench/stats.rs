@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::seconds;
 use crate::formats::table::Layout;
 use crate::report::{Cost, KernelTime};
-use crate::stats::{Accumulator, Engine, Plan};
+use crate::stats::{Accumulator, Engine, Plan, Text};
 use crate::{Backend, Error, Result};
 
 pub fn workload(backend: &Backend) -> Result<Vec<KernelTime>> {
@@ -28,7 +28,7 @@ fn welford(backend: &Backend, millions: usize, parameters: usize) -> Result<Kern
     let mut accumulator = Engine::new(backend).accumulator(cells, plan, RUNS)?;
     let values: Vec<_> =
         (0..cells + RUNS).into_par_iter().map(|cell| Rng::with_seed(cell as u64).f64()).collect();
-    (0..RUNS).try_for_each(|slot| accumulator.stage(slot, &values[slot..][..cells]))?;
+    (0..RUNS).try_for_each(|slot| accumulator.slots.load(slot, &values[slot..][..cells]))?;
     let runs: Vec<_> = (0..RUNS).map(|slot| (slot, &values[slot..][..parameters])).collect();
     let suffix = if parameters > 0 { format!(", {parameters} parameters") } else { String::new() };
     Ok(KernelTime {
@@ -72,8 +72,10 @@ impl Sample {
     /// Parses the text into each of the first `slots` slots.
     pub fn stage(&self, accumulator: &mut Accumulator, slots: usize) -> Result<()> {
         let dialect = Dialect { separator: b',', first_may_be_blank: true };
-        let open = |_| Some((dialect, Box::new(Cursor::new(self.text.clone())) as _));
-        match accumulator.stage_texts(slots, self.layout.shape(), &open)?.contains(&false) {
+        let places = || (0..self.layout.columns() as u32).collect();
+        let text =
+            |_| Some(Text { dialect, places: places(), rows: Box::new(Cursor::new(self.text.clone())) });
+        match accumulator.slots.parse(self.layout.shape(), (0..slots).map(text).collect())?.contains(&false) {
             true => Err(Error::Numerical("the fast parser declined plain text".into())),
             false => Ok(()),
         }

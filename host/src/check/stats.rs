@@ -1,4 +1,4 @@
-//! Statistics against two-pass formulas, and the fast parser against `str::parse`.
+//! Statistics against [`crate::stats::reference`], and the fast parser against `str::parse`.
 
 use std::io::Cursor;
 
@@ -7,23 +7,43 @@ use hotloop_device::stats::fields::Dialect;
 
 use super::Check;
 use crate::formats::table::Layout;
-use crate::stats::{Engine, Moments, Plan, Saltelli, Statistic};
+use crate::stats::reference::{self, Reference};
+use crate::stats::{Engine, Moments, Pieces, Plan, Saltelli, Slots, Statistic, Text};
 use crate::{Backend, Result};
 
-const GROUPS: usize = 4;
 const THRESHOLD: f64 = 0.25;
 
 pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
     let mut checks = Vec::new();
     let mut random = Rng::with_seed(1);
-    for (cells, card_bytes) in
-        [0, 1, 33, 255, 257].map(|cells| (cells, usize::MAX)).into_iter().chain([(600, 1)])
-    {
-        let error = moments_error(&Engine::new(backend).with_card_bytes(card_bytes), cells, &mut random)?;
-        let manner = if card_bytes == 1 { ", in blocks" } else { "" };
-        checks.push(Check::new(format!("moments and sensitivities of {cells} cells{manner}"), error, 1e-11));
+    let quantiles = vec![0.0, 5.0, 50.0, 97.5, 100.0];
+    let plain = Plan {
+        parameters: 2,
+        higher_moments: true,
+        thresholds: vec![THRESHOLD],
+        quantiles,
+        ..Plan::default()
+    };
+    let sobol = |design| Plan { saltelli: Some(design), ..plain.clone() };
+    let cases = [0, 1, 33, 255, 257].map(|cells| ("Sobol indices", sobol(Saltelli::FirstOrder), cells, 4));
+    let others = [
+        ("Sobol indices, in blocks,", sobol(Saltelli::SecondOrder), 600, 4),
+        ("elementary effects", Plan { morris: Some(0.5), ..plain.clone() }, 257, 5),
+        ("weights and levels", Plan { weighted: true, levels: vec![0, 3], ..plain.clone() }, 129, 127),
+        ("many runs", plain.clone(), 33, 700),
+        ("many weighted runs", Plan { weighted: true, ..plain.clone() }, 9, 700),
+    ];
+    for (name, plan, cells, groups) in cases.into_iter().chain(others) {
+        let engine =
+            Engine::new(backend).with_card_bytes(if name.contains("blocks") { 1 } else { usize::MAX });
+        let error = moments_error(&engine, &plan, (cells, groups), &mut random)?;
+        checks.push(Check::new(format!("moments, quantiles and {name} of {cells} cells"), error, 1e-11));
     }
     let engine = Engine::new(backend);
+    for (rows, columns) in [(1, 1), (700, 1), (2, 129), (61, 47)] {
+        let error = figures_error(&engine, rows, columns, &mut random)?;
+        checks.push(Check::new(format!("runs' figures of {rows} x {columns} cells"), error, 1e-15));
+    }
     // The last text is longer than a chunk.
     for (rows, columns) in [(1, 1), (700, 1), (1, 2000), (61, 47), (1500, 96)] {
         let wrong = misparsed(&engine, rows, columns, &mut random)?;
@@ -32,85 +52,107 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
-fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len() as f64
-}
-
-fn covariance(x: &[f64], y: &[f64]) -> f64 {
-    let (x_mean, y_mean) = (mean(x), mean(y));
-    mean(&x.iter().zip(y).map(|(x, y)| (x - x_mean) * (y - y_mean)).collect::<Vec<_>>())
-}
-
-/// One cell's statistic, from its value in each run of a first-order Saltelli design with two parameters `x`.
-fn two_pass(statistic: Statistic, all: &[f64], x: &[Vec<f64>; 2]) -> f64 {
-    use Statistic::*;
-    let y: Vec<_> = all.iter().copied().filter(|value| !value.is_nan()).collect();
-    let moment = |power| mean(&y.iter().map(|value| (value - mean(&y)).powi(power)).collect::<Vec<_>>());
-    let correlation = |a: &[f64], b: &[f64]| covariance(a, b) / (covariance(a, a) * covariance(b, b)).sqrt();
-    let (r, between) = ([0, 1].map(|i| correlation(&x[i], all)), correlation(&x[0], &x[1]));
-    let src = |i: usize| (r[i] - between * r[1 - i]) / (1.0 - between * between);
-    let over_groups = |term: &dyn Fn(&[f64]) -> f64| {
-        let pooled: Vec<_> = all.chunks(4).flat_map(|group| [group[0], group[3]]).collect();
-        mean(&all.chunks(4).map(term).collect::<Vec<_>>()) / covariance(&pooled, &pooled)
-    };
-    match statistic {
-        Count => y.len() as f64,
-        _ if y.is_empty() => f64::NAN,
-        Sum => y.iter().sum(),
-        Mean => mean(&y),
-        Variance => moment(2),
-        Std => moment(2).sqrt(),
-        Min => y.iter().copied().fold(f64::INFINITY, f64::min),
-        Max => y.iter().copied().fold(f64::NEG_INFINITY, f64::max),
-        Skewness => moment(3) / moment(2).powf(1.5),
-        Kurtosis => moment(4) / moment(2).powi(2) - 3.0,
-        Exceedance(_) => y.iter().filter(|&&value| value > THRESHOLD).count() as f64 / y.len() as f64,
-        Pearson(i) => r[i],
-        Src(i) => src(i),
-        R2 => r[0] * src(0) + r[1] * src(1),
-        SobolFirst(i) => over_groups(&|group| (group[3] - mean(all)) * (group[1 + i] - group[0])),
-        SobolTotal(i) => over_groups(&|group| (group[1 + i] - group[0]).powi(2) / 2.0),
+/// The parameters of one group of the plan's design, or of one run.
+fn group(plan: &Plan, random: &mut Rng) -> Vec<[f64; 2]> {
+    let [a, b] = [(); 2]
+        .map(|()| [random.f64(), if plan.is_categorical(1) { random.u8(..3).into() } else { random.f64() }]);
+    let crossed = [[b[0], a[1]], [a[0], b[1]]];
+    match plan.saltelli {
+        Some(Saltelli::FirstOrder) => vec![a, crossed[0], crossed[1], b],
+        Some(Saltelli::SecondOrder) => vec![a, crossed[0], crossed[1], crossed[1], crossed[0], b],
+        None if plan.morris.is_some() => vec![a, crossed[random.usize(..2)], b],
+        None => vec![a],
     }
 }
 
-/// The largest error of any statistic, both in one pass and merged from two halves.
-fn moments_error(engine: &Engine, cells: usize, random: &mut Rng) -> Result<f64> {
-    let group = |_| {
-        let [a, b] = [(); 2].map(|()| [random.f64(), random.f64()]);
-        [a, [b[0], a[1]], [a[0], b[1]], b]
-    };
-    let parameters: Vec<[f64; 2]> = (0..GROUPS).flat_map(group).collect();
-    let mut value = |cell: usize, [p, q]: [f64; 2]| match cell % 8 {
+/// The largest error of any statistic, both in one pass and merged from two parts. Quantiles must be within 1%.
+fn moments_error(
+    engine: &Engine,
+    plan: &Plan,
+    (cells, groups): (usize, usize),
+    random: &mut Rng,
+) -> Result<f64> {
+    let parameters: Vec<_> = (0..groups).flat_map(|_| group(plan, random)).collect();
+    let weights: Vec<_> =
+        parameters.iter().map(|_| if plan.weighted { 0.1 + random.f64() } else { 1.0 }).collect();
+    let mut value = |run: usize, cell: usize, [p, q]: [f64; 2]| match cell % 8 {
         1 => 0.5,
         2 => f64::NAN,
         3 if random.bool() => f64::NAN,
+        4 if run == 2 => f64::INFINITY,
+        5 => (3.0 * p).floor(),
+        6 => run as f64,
         _ => (cell % 5) as f64 * p - q * q + random.f64(),
     };
-    let runs: Vec<Vec<_>> =
-        parameters.iter().map(|&run| (0..cells).map(|cell| value(cell, run)).collect()).collect();
+    let runs: Vec<Vec<_>> = parameters
+        .iter()
+        .enumerate()
+        .map(|(run, &own)| (0..cells).map(|cell| value(run, cell, own)).collect())
+        .collect();
 
-    let saltelli = Some(Saltelli::FirstOrder);
-    let plan = Plan { parameters: 2, saltelli, higher_moments: true, thresholds: vec![THRESHOLD] };
-    let pairs: Vec<_> = runs.iter().zip(&parameters).map(|(values, run)| (&values[..], &run[..])).collect();
-    let accumulate = |pairs: &[(&[f64], &[f64])]| -> Result<Moments> {
+    let groups: Vec<Vec<_>> =
+        Vec::from_iter(0..runs.len()).chunks(plan.group_len()).map(<[_]>::to_vec).collect();
+    let accumulate = |groups: &[Vec<usize>]| -> Result<Moments> {
         let mut accumulator = engine.accumulator(cells, plan.clone(), 1)?;
-        pairs.chunks(4).try_for_each(|group| accumulator.push_group(group))?;
+        groups.iter().try_for_each(|group| match group[..] {
+            [run] => accumulator.push_weighted(&runs[run], &parameters[run], weights[run]),
+            _ => accumulator.push_group(
+                &group.iter().map(|&run| (&runs[run][..], &parameters[run][..])).collect::<Vec<_>>(),
+            ),
+        })?;
         accumulator.into_moments()
     };
-    let (whole, mut merged) = (accumulate(&pairs)?, accumulate(&pairs[..4])?);
-    merged.merge(&accumulate(&pairs[4..])?)?;
+    let (first, second) = groups.split_at(groups.len() / 3);
+    let (whole, mut merged) = (accumulate(&groups)?, accumulate(first)?);
+    merged.merge(&accumulate(second)?)?;
 
-    let x = [0, 1].map(|i| parameters.iter().map(|run| run[i]).collect());
-    let mut worst = whole.summary(0).difference(&merged.summary(0));
-    for statistic in plan.statistics() {
-        for (cell, found) in whole.summary(0).values(statistic).into_iter().enumerate() {
-            let expected = two_pass(statistic, &runs.iter().map(|run| run[cell]).collect::<Vec<_>>(), &x);
-            if !(found.is_nan() && expected.is_nan()) {
-                worst = worst.max(((found - expected).abs() / expected.abs().max(1.0)).min(f64::INFINITY));
-            }
-        }
-    }
-    Ok(worst)
+    let reference = Reference::new(
+        plan,
+        parameters.iter().map(|run| &run[..]).collect(),
+        weights.clone(),
+        groups.clone(),
+    );
+    let error = |moments: &Moments| {
+        let summary = moments.summary(0);
+        let of_cell = |cell: usize| {
+            reference.difference(&summary, cell, &runs.iter().map(|run| run[cell]).collect::<Vec<_>>())
+        };
+        let most = if runs.len() <= 128 { 0.0 } else { 0.01 };
+        (0..cells)
+            .map(of_cell)
+            .fold(if summary.quantile_error() <= most { 0.0 } else { f64::INFINITY }, f64::max)
+    };
+    Ok(error(&whole).max(error(&merged)))
+}
+
+/// The largest error of three runs' figures, over pieces of awkward lengths.
+fn figures_error(engine: &Engine, rows: usize, columns: usize, random: &mut Rng) -> Result<f64> {
+    let cut = rows as u32 / 3;
+    let pieces = Pieces {
+        rows: vec![[0, cut], [cut, rows as u32]],
+        thresholds: &[THRESHOLD, 2.0],
+        durations: (0..rows).map(|_| random.u32(1..4000)).collect(),
+        is_timed: (0..columns).map(|_| random.u8(..2)).collect(),
+    };
+    let value = |cell: usize| {
+        [f64::NAN, 1.0, random.f64() - 0.5, random.f64()]
+            [if cell % columns == 3 { 0 } else { random.usize(..4) }]
+    };
+    let values: Vec<_> = (0..3 * rows * columns).map(value).collect();
+    let (mut slots, mut found) = (Slots::new(engine, rows * columns, 3)?, Vec::new());
+    values.chunks(rows * columns).enumerate().try_for_each(|(slot, run)| slots.load(slot, run))?;
+    slots.figures(3, &pieces, |figures| found.extend_from_slice(figures))?;
+    let error = |(index, found): (usize, &[f64])| {
+        let (run, [first, end], column) =
+            (index / columns / 2, pieces.rows[index / columns % 2], index % columns);
+        let duration =
+            |row: usize| if pieces.is_timed[column] == 1 { pieces.durations[row].into() } else { 1.0 };
+        let own = (first as usize..end as usize)
+            .map(|row| (row, values[(run * rows + row) * columns + column], duration(row)));
+        reference::figures_difference(found, &reference::figures(&own.collect::<Vec<_>>(), pieces.thresholds))
+    };
+    let missing = if found.len() == 3 * pieces.len() { 0.0 } else { f64::INFINITY };
+    Ok(found.chunks(pieces.width()).enumerate().map(error).fold(missing, f64::max))
 }
 
 fn field(random: &mut Rng) -> String {
@@ -158,8 +200,12 @@ fn misparsed(engine: &Engine, rows: usize, columns: usize, random: &mut Rng) -> 
 
     let mut accumulator = engine.accumulator(rows * columns, Plan::default(), texts.len())?;
     let dialect = Dialect { separator: b',', first_may_be_blank: true };
-    let open = |slot: usize| Some((dialect, Box::new(Cursor::new(texts[slot].clone())) as _));
-    let taken = accumulator.stage_texts(texts.len(), layout.shape(), &open)?;
+    // The columns go to their places in reverse.
+    let text = |text: String| {
+        Some(Text { dialect, places: (0..columns as u32).rev().collect(), rows: Box::new(Cursor::new(text)) })
+    };
+    let taken = accumulator.slots.parse(layout.shape(), texts.into_iter().map(text).collect())?;
+    expected.chunks_mut(columns).for_each(<[f64]>::reverse);
     accumulator.fold(&[(0, &[])])?;
     let found = accumulator.into_moments()?.summary(0).values(Statistic::Max);
     let wrong_cells =

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hotloop::ensemble::Ensemble;
+use hotloop::ensemble::{Ensemble, StateLock};
 use hotloop::report::{Phase, Report};
 use hotloop::{Backend, Result};
 
@@ -14,7 +14,7 @@ use super::summary::{OutputArguments, conclude};
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hotloop merge node1.state node2.state -o summary")]
 pub struct Arguments {
-    /// State files with the same tables and statistics, and no run in common
+    /// State files with the same rows and statistics, and no run in common
     #[arg(value_name = "STATE", required = true)]
     states: Vec<PathBuf>,
     #[command(flatten)]
@@ -26,23 +26,32 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
-        if let Some(path) = self.state.as_ref().filter(|path| path.exists()) {
+        let (output, state) = (self.output.output(), self.state.as_deref());
+        let states: Vec<_> = self.states.iter().map(PathBuf::as_path).collect();
+        output.probe(state, &[], &states)?;
+        let _lock = state.map(StateLock::take).transpose()?;
+        if let Some(path) = state.filter(|path| path.exists()) {
             // Only a state file may be replaced by one.
             Ensemble::load(path)?;
         }
-        let inputs: Vec<_> = self.states.iter().chain(&self.state).map(PathBuf::as_path).collect();
+        let inputs: Vec<_> = states.iter().copied().chain(state).collect();
         let mut report = Report::default();
         if let Backend::Gpu(_) = session.backend(false)? {
             report.note("merging has no kernel, and runs on the CPU");
         }
         let ensemble = session.measure(&Backend::Cpu, &mut report, |report| {
-            let ensemble = report
-                .seconds
-                .time(Phase::Read, || while_showing("merging", || Ensemble::merge(&self.states)))?;
+            let merge = || Ensemble::merge_for(&self.states, &self.output.quantiles);
+            let ensemble = report.seconds.time(Phase::Read, || while_showing("merging", merge))?;
+            ensemble.record.require_runs(self.output.min_runs)?;
+            output.probe(
+                state,
+                &ensemble.record.tables.iter().map(|table| &*table.name).collect::<Vec<_>>(),
+                &states,
+            )?;
             self.output.write(&ensemble, &inputs, report)?;
             Ok(ensemble)
         })?;
-        self.state.as_ref().map_or(Ok(()), |path| ensemble.save(path))?;
+        state.map_or(Ok(()), |path| ensemble.save(path))?;
         conclude(&ensemble, session, &mut report)?;
         Ok(report)
     }

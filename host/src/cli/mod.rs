@@ -7,6 +7,7 @@ mod completions;
 mod demo;
 mod factored;
 mod info;
+mod interruption;
 mod krylov;
 mod launch;
 mod lu;
@@ -104,12 +105,13 @@ pub fn main() -> ExitCode {
         Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
     };
     #[cfg(unix)]
-    tidy_up_if_interrupted();
+    interruption::listen();
     let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
     ExitCode::from(if is_shared && launch::has_ranks() {
         World::join().map_or_else(|error| status(Err(error)), |world| run_as_rank(command, options, world))
     } else {
-        status(command.run(&Session::new(options, None)).and_then(|report| conclude(report, options)))
+        let outcome = command.run(&Session::new(options, None)).and_then(|report| conclude(report, options));
+        interruption::obey_after(status(outcome))
     })
 }
 
@@ -136,21 +138,6 @@ fn conclude(report: Report, options: Options) -> Result<()> {
 
 fn status(outcome: Result<()>) -> u8 {
     outcome.inspect_err(|error| warn(error)).map_or_else(|error| error.exit_status(), |()| 0)
-}
-
-/// On Ctrl-C or a request to stop, removes unfinished outputs and then dies of the signal, as a shell expects.
-#[cfg(unix)]
-fn tidy_up_if_interrupted() {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
-    std::thread::spawn(move || {
-        for signal in &mut signals {
-            hotloop::formats::output::abandon_outputs(|| {
-                warn(&"interrupted; no file is left half written");
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            });
-        }
-    });
 }
 
 /// An empty report that names what runs.

@@ -1,11 +1,14 @@
 //! `hotloop stats`
 
+use std::borrow::Cow;
 use std::cell::Cell;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
 use hotloop::cluster;
-use hotloop::ensemble::{Collector, Design, Job, LeftOut, Progress, Run, Sighting, Watch};
+use hotloop::ensemble::{Collector, Design, Ensemble, Job, LeftOut, Output, Progress, Run, Sighting, Watch};
 use hotloop::report::{Phase, Report};
 use hotloop::{Error, Result};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -28,24 +31,42 @@ pub struct Arguments {
     runs: Vec<PathBuf>,
     #[command(flatten)]
     output: OutputArguments,
-    /// A table to read in each folder; by default every one with a Date/Time column
+    /// A table to read in each folder, as in run/eplusout.csv; by default every one with a Date/Time column
     #[arg(long = "file", value_name = "NAME")]
     files: Vec<String>,
-    /// A row of parameters for each run: adds correlation, regression and, for a Saltelli design, Sobol indices
+    /// Take only the columns whose names hold this text, or match it with * and ?; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    columns: Vec<String>,
+    /// A row of parameters for each run: adds correlation, regression, and the indices of a Saltelli or Morris design
     #[arg(long, value_name = "FILE")]
     params: Option<PathBuf>,
+    /// Also give the results for each value of this column of the parameters
+    #[arg(long, value_name = "PARAMETER", requires = "params")]
+    by: Option<String>,
+    /// Weight each run by this column of the parameters
+    #[arg(long, value_name = "COLUMN", requires = "params")]
+    weights: Option<String>,
     /// Add skewness and excess kurtosis
     #[arg(long)]
     higher_moments: bool,
-    /// Add the share of runs above this value; may be repeated
+    /// Add the share of runs above this value, and each run's time above it; may be repeated
     #[arg(long = "threshold", value_name = "VALUE", allow_hyphen_values = true, value_parser = finite)]
     thresholds: Vec<f64>,
+    /// Take a run to have ended only when its folder has this file
+    #[arg(long, value_name = "NAME")]
+    done_file: Option<String>,
     /// Fold in each subfolder of DIR as its run finishes
     #[arg(long, value_name = "DIR", requires = "expect")]
     watch: Option<PathBuf>,
     /// Stop watching when N runs have finished or failed
     #[arg(long, value_name = "N", requires = "watch", value_parser = clap::value_parser!(u32).range(1..))]
     expect: Option<u32>,
+    /// In a watch, take a run to have ended when its tables have not changed for this long
+    #[arg(long, value_name = "SECONDS", requires = "watch", value_parser = seconds)]
+    settle: Option<Duration>,
+    /// In a watch, also take runs that ended before the parameters were written
+    #[arg(long, requires = "watch")]
+    existing: bool,
     /// Stop watching when no file has changed for this long, as after a run was killed
     #[arg(long, value_name = "SECONDS", requires = "watch", default_value_t = 3600)]
     timeout: u64,
@@ -58,7 +79,80 @@ fn finite(text: &str) -> Result<f64, &'static str> {
     text.parse().ok().filter(|value: &f64| value.is_finite()).ok_or("not a finite number")
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    Duration::try_from_secs_f64(finite(text)?).map_err(|_| "not a number of seconds from 0")
+}
+
 impl Arguments {
+    fn watch(&self, output: &Output) -> Option<Watch> {
+        let (folder, expected) = self.watch.as_ref().zip(self.expect)?;
+        let inputs = self.params.iter().chain(&self.state).cloned().collect();
+        Some(Watch {
+            done_file: self.done_file.clone(),
+            settle: self.settle,
+            takes_existing: self.existing,
+            interim: Some((output.clone(), inputs)),
+            stop: super::interruption::defer(),
+            ..Watch::new(
+                folder,
+                expected as usize,
+                &self.files,
+                &output.folder,
+                Duration::from_secs(self.timeout),
+            )
+        })
+    }
+
+    /// The runs as they are now. It is an error if a result would replace any input.
+    fn look(&self, watch: Option<&Watch>, output: &Output) -> Result<Vec<Sighting>> {
+        // An output that is named among the runs is passed over only if it is what it should be.
+        let is_empty = std::fs::read_dir(&output.folder).is_ok_and(|mut entries| entries.next().is_none());
+        let state = self.state.iter().filter(|path| Ensemble::is_state_file(path));
+        let others: Vec<_> = self
+            .params
+            .iter()
+            .chain(state)
+            .chain(is_empty.then_some(&output.folder))
+            .map(PathBuf::as_path)
+            .collect();
+        let sightings = match watch {
+            Some(watch) => watch.first_look()?,
+            None => {
+                let runs = Run::named(&self.runs, &others)?;
+                if !self.files.is_empty() && runs.iter().any(|run| !run.is_folder) {
+                    return Err(Error::Input(
+                        "--file picks a table in each run's folder, but these runs are files".into(),
+                    ));
+                }
+                Sighting::of_all_done(runs, &self.files, self.done_file.as_deref())?
+            }
+        };
+        let inputs: Vec<_> =
+            sightings.iter().flat_map(Sighting::files).chain(self.params.as_deref()).collect();
+        let tables: BTreeSet<_> = sightings.iter().flat_map(Sighting::table_names).collect();
+        output.probe(self.state.as_deref(), &Vec::from_iter(tables), &inputs)?;
+        watch.map_or(Ok(()), |_| output.try_writing())?;
+        Ok(sightings)
+    }
+
+    fn job(&self, output: &Output, expected: usize) -> Result<Job> {
+        let mut thresholds = self.thresholds.clone();
+        thresholds.sort_by(f64::total_cmp);
+        thresholds.dedup();
+        let read = |path: &PathBuf| Design::read_with(path, self.by.as_deref(), self.weights.as_deref());
+        Ok(Job {
+            design: self.params.as_ref().map(read).transpose()?,
+            higher_moments: self.higher_moments,
+            thresholds,
+            quantiles: self.output.quantiles.clone(),
+            has_page: output.html.is_some(),
+            columns: self.columns.clone(),
+            min_runs: self.output.min_runs,
+            state: self.state.clone(),
+            expected,
+        })
+    }
+
     pub fn run(self, session: &Session) -> Result<Report> {
         if session.options.repeat.is_some() && (self.watch.is_some() || self.state.is_some()) {
             return Err(Error::Input(
@@ -73,50 +167,15 @@ impl Arguments {
         }
         let (start, begun) = (Instant::now(), SystemTime::now());
         let output = self.output.output();
-        let inputs: Vec<&Path> = self.params.iter().chain(&self.state).map(PathBuf::as_path).collect();
-        let watch = self.watch.as_ref().zip(self.expect).map(|(folder, expected)| {
-            Watch::new(
-                folder,
-                expected as usize,
-                &self.files,
-                &output.folder,
-                Duration::from_secs(self.timeout),
-            )
-        });
-        let others: Vec<_> =
-            inputs.iter().copied().chain([&*output.folder]).chain(output.html.as_deref()).collect();
-        let runs = watch.as_ref().map_or_else(|| Run::named(&self.runs, &others), Watch::runs)?;
-        if !self.files.is_empty() && runs.iter().any(|run| !run.is_folder) {
-            return Err(Error::Input(
-                "--file picks a table in each run's folder, but these runs are files".into(),
-            ));
-        }
-        let mut thresholds = self.thresholds;
-        thresholds.sort_by(f64::total_cmp);
-        thresholds.dedup();
-        let job = Job {
-            design: self.params.as_ref().map(|path| Design::read(path, &runs)).transpose()?,
-            higher_moments: self.higher_moments,
-            thresholds,
-            state: self.state.clone(),
-            expected: watch.as_ref().map_or(runs.len(), |watch| watch.expected),
-        };
-        let sightings = if watch.is_some() {
-            output.probe().map(|()| Vec::new())
-        } else {
-            Sighting::of_all(runs, &self.files)
-        }?;
+        let watch = self.watch(&output);
+        let sightings = self.look(watch.as_ref(), &output)?;
+        let job = self.job(&output, watch.as_ref().map_or(sightings.len(), |watch| watch.expected))?;
         let sightings = match &session.ranks {
             Some(ranks) => cluster::own_runs(ranks, &job, sightings),
             None => sightings,
         };
         let mut report = Report::default();
         report.seconds.add(Phase::Read, start.elapsed().as_secs_f64());
-        if let Some(design) = &job.design {
-            for note in &design.table.notes {
-                caution(&mut report, format!("{}: {note}", design.table.path.display()));
-            }
-        }
 
         // A watch takes the GPU, and leaves the cores to the simulations.
         let bytes: u64 = sightings.iter().map(Sighting::bytes).sum();
@@ -129,26 +188,37 @@ impl Arguments {
                     folder.display()
                 ));
             }
-            let meter =
-                Meter::new(if watch.is_some() { job.expected } else { sightings.len() }, watch.is_some());
+            let meter = Meter::new(job.expected, watch.is_some());
             let show = |progress| meter.show(progress);
+            let mut sightings = Cow::from(&sightings);
             let (ensemble, resumed) = report.seconds.time(Phase::Ingest, || -> Result<_> {
                 let mut collector = Collector::new(&job, &backend, &show)?;
                 if let Some(ranks) = &session.ranks {
                     return Ok((cluster::reduce(ranks, collector, &sightings)?, 0));
                 }
-                let sightings = match &watch {
-                    Some(watch) => &watch.run(&mut collector)?,
-                    None => collector.offer(&sightings).map(|()| &sightings)?,
-                };
+                match &watch {
+                    Some(watch) => sightings = watch.run(&mut collector)?.into(),
+                    None => collector.offer(&sightings)?,
+                }
                 let resumed = collector.resumed();
-                Ok((Some(collector.finish(sightings)?), resumed))
+                if watch.as_ref().is_some_and(|watch| watch.stop.load(Ordering::Relaxed)) {
+                    return Ok((
+                        Some(collector.interrupt(&sightings)?).filter(|so_far| !so_far.moments.is_empty()),
+                        resumed,
+                    ));
+                }
+                Ok((Some(collector.finish(&sightings)?), resumed))
             })?;
             drop(meter);
             let Some(ensemble) = ensemble else { return Ok(None) };
-            self.output.write(&ensemble, &inputs, report)?;
+            let others = self.params.iter().chain(&self.state).map(PathBuf::as_path);
+            self.output.write(
+                &ensemble,
+                &sightings.iter().flat_map(Sighting::files).chain(others).collect::<Vec<_>>(),
+                report,
+            )?;
             let old = ensemble.record.members.iter().filter(|run| run.finished() < begun).count();
-            if watch.is_some() && resumed == 0 && old > 0 {
+            if watch.is_some() && !self.existing && resumed == 0 && old > 0 {
                 caution(report, format!("{old} of the runs had finished before the watch began"));
             }
             if self.state.is_some() {
@@ -160,26 +230,18 @@ impl Arguments {
             super::launch::list_ranks(
                 ranks,
                 &backend,
-                serde_json::json!({ "runs": sightings.len() }),
+                serde_json::json!({ "runs": sightings.iter().filter(|run| run.bytes() > 0).count() }),
                 &mut report,
             )?;
         }
         let Some(ensemble) = ensemble else { return Ok(report) };
 
         let seen = ensemble.record.members.len() + ensemble.record.left_out.len();
-        if watch.is_some() && seen < job.expected {
+        if watch.is_some() && seen < job.expected && !ensemble.record.is_interim {
             caution(
                 &mut report,
                 format!("only {seen} of {} runs had appeared when the watch timed out", job.expected),
             );
-        }
-        if let Some(unused) = job
-            .design
-            .as_ref()
-            .and_then(|design| design.table.rows.len().checked_sub(seen))
-            .filter(|&rows| rows > 0)
-        {
-            report.note(format!("{unused} rows of the parameters have no run here"));
         }
         super::summary::conclude(&ensemble, session, &mut report)?;
         Ok(report)
@@ -209,7 +271,7 @@ impl Meter {
         let message = format!("{counted} of {expected} runs counted, {left_out} left out");
         let earlier = self.shown.take();
         if self.is_watch && progress != earlier {
-            for LeftOut { run, cause } in
+            for LeftOut { run, cause, .. } in
                 progress.left_out.iter().filter(|run| !earlier.left_out.contains(run))
             {
                 self.bar.suspend(|| super::warn(&format_args!("leaving out {run} for now: {cause}")));

@@ -1,21 +1,17 @@
-//! Writing an ensemble's statistics, and saying what a reader of them should know.
+//! Writing an ensemble's statistics.
 
-use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::run::identity;
-use super::{Ensemble, Record, page};
-use crate::formats::output::Staged;
-use crate::formats::table::{self, Compression, Layout, as_text};
-use crate::stats::{Statistic, Summary};
+use super::folder::{Folder, INTERIM, MANIFEST, MANIFEST_HEADER};
+use super::study::Study;
+use super::{Ensemble, Member, Record, figure_files, page};
+use crate::formats::output::{Staged, refuse_overlap};
+use crate::formats::table::{self, Compression, as_text};
+use crate::stats::{Plan, Statistic, Summary};
 use crate::{Error, Result};
-
-const MANIFEST: &str = "manifest.csv";
-/// The runs whose notes are repeated among the warnings.
-const NOTES_SHOWN: usize = 5;
 
 /// Where and how results are written.
 #[derive(Clone, Debug, Default)]
@@ -45,143 +41,209 @@ fn file_part(name: &str) -> String {
     part
 }
 
-fn file_stem(statistic: Statistic, record: &Record) -> String {
+/// A number in the fewest digits that read back exactly.
+pub(super) fn shortest(value: f64) -> String {
+    zmij::Buffer::new().format(value).trim_end_matches(".0").into()
+}
+
+/// What a statistic of `plan` is called, and what it is of, if anything.
+pub(super) fn name_of(statistic: Statistic, record: &Record, plan: &Plan) -> (&'static str, String) {
     use Statistic::*;
-    let of_parameter = |kind, index: usize| format!("{kind}.{}", file_part(&record.parameter_names[index]));
+    let parameter = |index: usize| record.parameter_names[index].clone();
     match statistic {
-        Count => "count".into(),
-        Sum => "sum".into(),
-        Mean => "mean".into(),
-        Variance => "variance".into(),
-        Std => "std".into(),
-        Min => "min".into(),
-        Max => "max".into(),
-        Skewness => "skewness".into(),
-        Kurtosis => "kurtosis".into(),
-        Exceedance(index) => {
-            format!(
-                "exceedance.{}",
-                zmij::Buffer::new().format(record.plan.thresholds[index]).trim_end_matches(".0")
-            )
-        }
-        Pearson(index) => of_parameter("pearson", index),
-        Src(index) => of_parameter("src", index),
-        R2 => "r2".into(),
-        SobolFirst(index) => of_parameter("sobol_first", index),
-        SobolTotal(index) => of_parameter("sobol_total", index),
+        Count => ("count", String::new()),
+        Sum => ("sum", String::new()),
+        Mean => ("mean", String::new()),
+        Variance => ("variance", String::new()),
+        Std => ("std", String::new()),
+        Min => ("min", String::new()),
+        Max => ("max", String::new()),
+        Skewness => ("skewness", String::new()),
+        Kurtosis => ("kurtosis", String::new()),
+        R2 => ("r2", String::new()),
+        Exceedance(index) => ("exceedance", shortest(plan.thresholds[index])),
+        Quantile(index) => ("quantile", shortest(plan.quantiles[index])),
+        Pearson(index) => ("pearson", parameter(index)),
+        CorrelationRatio(index) => ("correlation_ratio", parameter(index)),
+        Src(index) => ("src", parameter(index)),
+        SobolFirst(index) => ("sobol_first", record.factor_name(index)),
+        SobolTotal(index) => ("sobol_total", record.factor_name(index)),
+        Mu(index) => ("mu", record.factor_name(index)),
+        MuStar(index) => ("mu_star", record.factor_name(index)),
+        Sigma(index) => ("sigma", record.factor_name(index)),
     }
+}
+
+/// Whether a file's name, with this extension, is one that a statistic could have.
+pub(super) fn is_result_name(name: &str, extension: &str) -> bool {
+    const ALONE: &str = "count sum mean variance std min max skewness kurtosis r2";
+    const OF_SOMETHING: &str =
+        "exceedance quantile pearson correlation_ratio src sobol_first sobol_total mu mu_star sigma";
+    let Some(stem) = name.strip_suffix(extension).and_then(|rest| rest.strip_suffix('.')) else {
+        return false;
+    };
+    let (kind, kinds) = stem.split_once('.').map_or((stem, ALONE), |(kind, _)| (kind, OF_SOMETHING));
+    figure_files::STEMS.contains(&stem) || kinds.split(' ').any(|known| known == kind)
 }
 
 fn write_manifest(path: &Path, record: &Record) -> Result<Staged> {
     Staged::write(path, |file| {
+        file.write_all(MANIFEST_HEADER)?;
         let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(file);
-        writer.write_record(["run", "status", "note"])?;
-        let counted = record.members.iter().map(|run| (&run.name, "counted", run.notes.join("; ")));
-        let left_out = record.left_out.iter().map(|run| (&run.run, "left out", run.cause.clone()));
-        for (name, status, note) in counted.chain(left_out) {
+        let waiting = |cause: &str| ("waiting", format!("these results are interim; {cause}"));
+        let counted = record.members.iter().map(|run| (&run.name, ("counted", run.notes.join("; "))));
+        let left_out = record.left_out.iter().map(|run| {
+            (&run.run, if run.is_waiting { waiting(&run.cause) } else { ("left out", run.cause.clone()) })
+        });
+        let unseen = "it has parameters, and was not among the runs";
+        let missing = record
+            .missing
+            .iter()
+            .map(|name| (name, if record.is_interim { waiting(unseen) } else { ("missing", unseen.into()) }));
+        for (name, (status, note)) in counted.chain(left_out).chain(missing) {
             writer.write_record([name, status, &note].map(|field| as_text(field.as_bytes())))?;
         }
         writer.flush()
     })
 }
 
+/// One table's results, over all runs or over one scenario's.
+pub(super) struct Part<'a> {
+    pub table: usize,
+    pub scenario: Option<&'a str>,
+    pub summary: Summary<'a>,
+    /// Unless a run has no figures.
+    pub study: Option<Study<'a>>,
+    /// The file of each statistic of the cells, and those of the runs' figures.
+    cell_files: Vec<(Statistic, PathBuf)>,
+    figure_files: Vec<PathBuf>,
+}
+
 impl Output {
-    /// Fails now if the results could not be written later.
-    pub fn probe(&self) -> Result<()> {
+    /// Fails now if the results could not be written later, or if one of them, or the state, would replace an input.
+    /// `tables` has the names of the tables that are known.
+    pub fn probe(&self, state: Option<&Path>, tables: &[&str], inputs: &[&Path]) -> Result<()> {
+        let folder = Folder::look(&self.folder)?;
+        let homes: Vec<_> =
+            tables.iter().chain(&[""]).map(|name| self.folder.join(file_part(name))).collect();
+        let mut outputs = folder.alike(&homes, self.compression, &[self.html.as_deref(), state]);
+        outputs.extend([MANIFEST, INTERIM].map(|name| self.folder.join(name)));
+        let outputs = outputs.iter().map(PathBuf::as_path).chain(self.html.as_deref()).chain(state);
+        refuse_overlap(outputs, inputs.iter().copied())?;
+        self.html.iter().try_for_each(|path| refuse_folder(path))
+    }
+
+    /// Fails now if the folder or the page cannot be written to.
+    pub fn try_writing(&self) -> Result<()> {
         [&self.folder.join(MANIFEST)].into_iter().chain(&self.html).try_for_each(|path| Staged::probe(path))
     }
 
-    /// Writes every statistic, the manifest and the page, or none of them, and returns how many files that is.
-    /// None may replace a run or one of the other `inputs`.
+    fn parts<'a>(&self, ensemble: &'a Ensemble) -> Vec<Part<'a>> {
+        let (record, mut parts) = (&ensemble.record, Vec::new());
+        for (table, (scenario, moments)) in
+            (0..record.tables.len()).flat_map(|table| ensemble.parts_of(table).map(move |part| (table, part)))
+        {
+            let of_scenario = record
+                .by
+                .as_ref()
+                .zip(scenario)
+                .map_or(String::new(), |(by, level)| file_part(&format!("{by}={level}")));
+            let home = self.folder.join(of_scenario).join(file_part(&record.tables[table].name));
+            let path = |stem: &str| home.join(format!("{stem}.{}", self.compression.extension()));
+            let is_written = |statistic: &Statistic| match *statistic {
+                Statistic::Quantile(index) => record.quantiles.contains(&record.plan.quantiles[index]),
+                _ => !statistic.involves_design() || moments.groups() > 0,
+            };
+            let file = |statistic| match name_of(statistic, record, &record.plan) {
+                (kind, subject) if subject.is_empty() => (statistic, path(kind)),
+                (kind, subject) => (statistic, path(&format!("{kind}.{}", file_part(&subject)))),
+            };
+            let study = record.has_figures().then(|| Study::new(ensemble, table, scenario, self.ddof));
+            let stems = figure_files::STEMS.iter().take(if record.plan.parameters > 0 { 4 } else { 3 });
+            parts.push(Part {
+                table,
+                scenario,
+                summary: moments.summary(self.ddof),
+                cell_files: record.plan.statistics().into_iter().filter(is_written).map(file).collect(),
+                figure_files: stems.filter(|_| study.is_some()).map(|stem| path(stem)).collect(),
+                study,
+            });
+        }
+        parts
+    }
+
+    /// Writes every statistic, the manifest and the page in place of all earlier results, or changes nothing. Returns
+    /// how many files that is. None may replace a run or one of the other `inputs`.
     pub fn write(&self, ensemble: &Ensemble, inputs: &[&Path]) -> Result<usize> {
-        let record = &ensemble.record;
-        let summaries: Vec<_> = ensemble.moments.iter().map(|moments| moments.summary(self.ddof)).collect();
-        let mut tables = Vec::new();
-        for (table, summary) in record.tables.iter().zip(&summaries) {
-            for statistic in record.plan.statistics() {
-                let name = format!("{}.{}", file_stem(statistic, record), self.compression.extension());
-                tables.push((
-                    self.folder.join(file_part(&table.name)).join(name),
-                    &table.layout,
-                    summary,
-                    statistic,
-                ));
-            }
-        }
-
-        let manifest = self.folder.join(MANIFEST);
-        let runs = record.members.iter().map(|member| member.path.clone());
-        let inputs: HashSet<_> = inputs.iter().map(|path| identity(path)).chain(runs).collect();
-        for path in tables.iter().map(|table| &table.0).chain([&manifest]).chain(&self.html) {
-            if inputs.contains(&identity(path)) || path.is_dir() {
-                return Err(Error::in_file(
-                    path,
-                    "a result would replace this input or folder; write results elsewhere",
-                ));
-            }
-        }
-
-        let write = |(path, layout, summary, statistic): &(PathBuf, &Layout, &Summary, Statistic)| {
-            let value = |cell| summary.value(*statistic, cell);
-            table::write(path, layout, self.compression, *statistic == Statistic::Count, &value)
+        let (record, parts) = (&ensemble.record, self.parts(ensemble));
+        let (manifest, interim) =
+            (self.folder.join(MANIFEST), record.is_interim.then(|| self.folder.join(INTERIM)));
+        let of_part = |part: &Part| {
+            part.cell_files
+                .iter()
+                .map(|(_, path)| path)
+                .chain(&part.figure_files)
+                .cloned()
+                .collect::<Vec<_>>()
         };
-        let mut staged = tables.par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()?;
-        staged.push(write_manifest(&manifest, record)?);
-        if let Some(path) = &self.html {
-            let page = page::render(record, &summaries, self.ddof, &ensemble.warnings());
-            staged.push(Staged::write(path, |file| file.write_all(page.as_bytes()))?);
-        }
+        let paths: Vec<_> =
+            parts.iter().flat_map(of_part).chain([manifest.clone()]).chain(interim.clone()).collect();
+
+        let folder = Folder::look(&self.folder)?;
+        let runs: Vec<_> = record.members.iter().flat_map(Member::files).collect();
+        let inputs = || inputs.iter().copied().chain(runs.iter().map(PathBuf::as_path));
+        refuse_overlap(paths.iter().chain(&self.html).map(PathBuf::as_path), inputs())?;
+        refuse_overlap(folder.results().iter().map(PathBuf::as_path), inputs())?;
+        paths.iter().chain(&self.html).try_for_each(|path| refuse_folder(path))?;
+        paths.iter().try_for_each(|path| folder.refuse_foreign(path))?;
+
+        let cells = |part: &Part| {
+            let write = |&(statistic, ref path): &(Statistic, PathBuf)| {
+                let (layout, value) =
+                    (&record.tables[part.table].layout, |cell| part.summary.value(statistic, cell));
+                table::write(path, layout, self.compression, statistic == Statistic::Count, &value)
+            };
+            part.cell_files.par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()
+        };
+        let figures = |part: &Part| {
+            part.study.as_ref().map_or(Ok(Vec::new()), |study| {
+                figure_files::write(study, &part.figure_files, self.compression)
+            })
+        };
+        let others = || {
+            let page = |path: &PathBuf| Staged::write(path, |file| page::write(file, ensemble, &parts));
+            let words = format!(
+                "These results are interim: {} of {} runs are counted so far.\n",
+                record.members.len(),
+                record.planned()
+            );
+            let note = |path: &PathBuf| Staged::write(path, |file| file.write_all(words.as_bytes()));
+            [write_manifest(&manifest, record)]
+                .into_iter()
+                .chain(self.html.iter().map(page))
+                .chain(interim.iter().map(note))
+                .collect()
+        };
+        let write = |task: usize| match parts.get(task / 2) {
+            Some(part) if task.is_multiple_of(2) => figures(part),
+            Some(part) => cells(part),
+            None => others(),
+        };
+        let staged = (0..2 * parts.len() + 1)
+            .into_par_iter()
+            .with_max_len(1)
+            .map(write)
+            .collect::<Result<Vec<_>>>()?;
+        let staged: Vec<_> = staged.into_iter().flatten().collect();
         let files = staged.len();
-        Staged::commit_all(staged)?;
-        Ok(files)
+        folder.commit(staged).map(|()| files)
     }
 }
 
-impl Ensemble {
-    /// What was interpreted in the runs, and why figures are blank or infinite.
-    pub fn warnings(&self) -> Vec<String> {
-        let record = &self.record;
-        let noted: Vec<_> = record.members.iter().filter(|member| !member.notes.is_empty()).collect();
-        let shown = noted.iter().take(NOTES_SHOWN);
-        let mut warnings: Vec<_> =
-            shown.flat_map(|run| run.notes.iter().map(|note| format!("{}: {note}", run.name))).collect();
-        if noted.len() > NOTES_SHOWN {
-            warnings.push(format!("{} more runs have notes in {MANIFEST}", noted.len() - NOTES_SHOWN));
-        }
-
-        let runs = record.members.len();
-        let (mut partial, mut overflowing) = (0, 0);
-        for moments in &self.moments {
-            let (summary, cells) = (moments.summary(0), || (0..moments.cells()).into_par_iter());
-            overflowing += cells().filter(|&cell| summary.overflows(cell)).count();
-            if record.plan.parameters > 0 {
-                partial += cells()
-                    .filter(|&cell| (1.0..runs as f64).contains(&summary.value(Statistic::Count, cell)))
-                    .count();
-            }
-        }
-        if overflowing > 0 {
-            warnings.push(format!(
-                "in {overflowing} cells the values are too large for their variance to be a double"
-            ));
-        }
-        if partial > 0 {
-            warnings
-                .push(format!("{partial} cells are absent from some runs, so their sensitivities are blank"));
-        }
-        if let Some(summary) = self.moments.first().map(|moments| moments.summary(0)) {
-            let constant =
-                record.parameter_names.iter().enumerate().filter(|&(index, _)| summary.is_constant(index));
-            warnings.extend(
-                constant
-                    .map(|(_, name)| format!("`{name}` is the same in every run, so its figures are blank")),
-            );
-            if !summary.has_fit() {
-                warnings.push(format!(
-                    "src and r2 are blank: the parameters are collinear over these {runs} runs"
-                ));
-            }
-        }
-        warnings
+fn refuse_folder(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        Err(Error::in_file(path, "a result would replace this folder; write results elsewhere"))
+    } else {
+        Ok(())
     }
 }

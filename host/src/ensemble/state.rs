@@ -1,145 +1,108 @@
-//! An ensemble's moments with the record of what went into them: the state file, and merging.
-//!
-//! The file's layout is in docs/formats.md.
+//! The state file, whose layout is in docs/formats.md.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use zlib_rs::crc32::crc32;
 
-use super::run::Stamp;
+use super::figures::Figures;
+use super::{Ensemble, Record, version1};
 use crate::formats::output::Staged;
-use crate::formats::table::Layout;
-use crate::stats::{Moments, Plan, Tally};
+use crate::stats::{Moments, Tally};
 use crate::{Error, Result};
 
 const MAGIC: &[u8; 12] = b"hotloopstate";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const _: () = assert!(cfg!(target_endian = "little"), "doubles are stored as they lie in memory");
 
-/// A run that is counted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
-    pub name: String,
-    pub(super) path: String,
-    pub(super) stamp: Stamp,
-    pub(super) digest: u32,
-    pub parameters: Vec<f64>,
-    /// What the reader had to interpret or leave out.
-    pub notes: Vec<String>,
-}
-
-impl Member {
-    /// When its last table was written.
-    pub fn finished(&self) -> SystemTime {
-        UNIX_EPOCH + Duration::from_nanos(self.stamp.nanoseconds)
-    }
-}
-
-/// A run that is not counted.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LeftOut {
-    pub run: String,
-    pub cause: String,
-}
-
-/// One kind of table. Its name is its file's stem, or empty where the runs are files.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct TableRecord {
-    pub name: String,
-    pub layout: Layout,
-}
-
-/// What an ensemble is made of.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Record {
-    pub plan: Plan,
-    pub parameter_names: Vec<String>,
-    pub tables: Vec<TableRecord>,
-    /// In the order in which they were added.
-    pub members: Vec<Member>,
-    pub left_out: Vec<LeftOut>,
-}
-
-impl Record {
-    /// The size on disk of the tables that were read.
-    pub fn bytes(&self) -> u64 {
-        self.members.iter().fold(0, |sum, member| sum.saturating_add(member.stamp.bytes))
-    }
-
-    /// How this record's statistics differ from those asked for.
-    pub(super) fn other_statistics(&self, plan: &Plan, parameter_names: &[String]) -> Option<String> {
-        let describe = |plan: &Plan, names: &[String]| {
-            let parts = [
-                (!names.is_empty()).then(|| format!("the parameters {}", names.join(", "))),
-                plan.saltelli.map(|_| format!("Saltelli groups of {}", plan.group_len())),
-                plan.higher_moments.then(|| "--higher-moments".to_owned()),
-            ];
-            let thresholds = plan.thresholds.iter().map(|threshold| format!("--threshold {threshold}"));
-            let parts: Vec<_> = parts.into_iter().flatten().chain(thresholds).collect();
-            if parts.is_empty() { "the basic statistics alone".to_owned() } else { parts.join(" and ") }
-        };
-        ((&self.plan, &self.parameter_names[..]) != (plan, parameter_names)).then(|| {
-            format!(
-                "it was made with {}, not with {}",
-                describe(&self.plan, &self.parameter_names),
-                describe(plan, parameter_names)
-            )
-        })
-    }
-
-    /// Why `other` cannot be merged into this record, which is from `source`.
-    fn conflict(&self, other: &Self, source: &str) -> Option<String> {
-        if let Some(difference) = other.other_statistics(&self.plan, &self.parameter_names) {
-            return Some(format!("{difference}, as {source} was"));
-        }
-        let names = |record: &Self| record.tables.iter().map(|table| table.name.clone()).collect::<Vec<_>>();
-        if names(self) != names(other) {
-            return Some(format!("its tables are {:?}, where {source} has {:?}", names(other), names(self)));
-        }
-        self.tables.iter().zip(&other.tables).find_map(|(ours, theirs)| {
-            let cause = match ours.layout.columns_in(&theirs.layout, source) {
-                Ok(order) if order.is_sorted() => return None,
-                Ok(_) => format!("its columns are in another order than in {source}"),
-                Err(cause) => cause,
-            };
-            Some(if ours.name.is_empty() { cause } else { format!("in {}, {cause}", ours.name) })
-        })
-    }
-}
-
-/// The moments of each table, and their record.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ensemble {
-    pub record: Record,
-    pub moments: Vec<Moments>,
-}
-
+/// All of an ensemble but its arrays of doubles.
 #[derive(Serialize, Deserialize)]
-struct Header<R, T> {
+pub(crate) struct Header<R> {
     record: R,
-    /// Each table's tally, and the number of its doubles.
-    tallies: Vec<(T, usize)>,
+    /// For each table, the names of its scenarios.
+    scenarios: Vec<Vec<String>>,
+    /// Those of each table in turn, and then those of each table's scenarios.
+    tallies: Vec<Tally>,
+    /// Of four arrays for each tally, and then of the figures of each table of each run.
+    lengths: Vec<usize>,
 }
 
 impl Ensemble {
-    /// Replaces the state file at `path`, whole or not at all.
-    pub fn save(&self, path: &Path) -> Result<()> {
-        let parts = || self.moments.iter().map(Moments::parts);
+    /// The ensemble as it is stored or sent.
+    pub(crate) fn take_apart(&self) -> (Header<&Record>, Vec<&[f64]>) {
+        let figures =
+            self.record.members.iter().flat_map(|run| run.tables.values()).map(|table| &*table.figures);
+        let arrays: Vec<_> = self.all_moments().flat_map(Moments::arrays).chain(figures).collect();
         let header = Header {
             record: &self.record,
-            tallies: parts().map(|(tally, words)| (tally, words.len())).collect(),
+            scenarios: self.scenarios.iter().map(|table| table.keys().cloned().collect()).collect(),
+            tallies: self.all_moments().map(|moments| moments.parts().0.clone()).collect(),
+            lengths: arrays.iter().map(|array| array.len()).collect(),
         };
+        (header, arrays)
+    }
+
+    /// The reverse of [`Ensemble::take_apart`]. `take` gives the next array, which has the length that it is told.
+    pub(crate) fn put_together(
+        header: Header<Record>,
+        mut take: impl FnMut(usize) -> io::Result<Vec<f64>>,
+    ) -> io::Result<Self> {
+        let Header { mut record, scenarios, tallies, lengths } = header;
+        let (mut lengths, mut tallies) = (lengths.into_iter(), tallies.into_iter());
+        let mut array = || take(lengths.next().ok_or_else(misfit)?);
+        let mut next = || {
+            let tally = tallies.next().ok_or_else(misfit)?;
+            Moments::from_arrays(tally, [array()?, array()?, array()?, array()?]).map_err(io::Error::other)
+        };
+        let moments = record.tables.iter().map(|_| next()).collect::<io::Result<_>>()?;
+        let of_table = |names: Vec<String>| names.into_iter().map(|name| Ok((name, next()?))).collect();
+        let scenarios = scenarios.into_iter().map(of_table).collect::<io::Result<_>>()?;
+        for table in record.members.iter_mut().flat_map(|run| run.tables.values_mut()) {
+            table.figures = array()?.into();
+        }
+        Self { record, moments, scenarios }.if_sound()
+    }
+
+    /// The ensemble, if all that was read of it can be indexed.
+    pub(super) fn if_sound(self) -> io::Result<Self> {
+        let Record { plan, tables, members, levels, parameter_names, .. } = &self.record;
+        let is_sound = |index: usize| {
+            let (table, layout) = (&tables[index], &tables[index].layout);
+            let fits = |(scenario, moments): (_, &Moments)| {
+                let runs = self.members_of(index, scenario).filter(|run| run.weight > 0.0).count() as u64;
+                (moments.cells(), moments.plan(), moments.runs()) == (layout.cells(), plan, runs)
+            };
+            let len = || Figures::new(table, &plan.thresholds).column_len();
+            layout.is_sound()
+                && table.calendar.fits(layout.rows())
+                && self.parts_of(index).all(fits)
+                && self.members_of(index, None).all(|run| run.tables[&table.name].figures.len() % len() == 0)
+        };
+        let is_sound = plan.check().is_ok()
+            && [self.moments.len(), self.scenarios.len()] == [tables.len(); 2]
+            && tables.is_sorted_by(|a, b| a.name < b.name)
+            && parameter_names.len() == plan.parameters
+            && levels.iter().map(Vec::len).eq(plan.levels.iter().copied())
+            && levels.len() == plan.parameters
+            && members.iter().all(|run| plan.admit(&run.parameters, run.weight).is_ok())
+            && (0..tables.len()).all(is_sound);
+        is_sound.then_some(self).ok_or_else(misfit)
+    }
+
+    /// Replaces the state file at `path`, whole or not at all.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        self.all_moments().try_for_each(Moments::require_sketch)?;
+        let (header, arrays) = self.take_apart();
         let staged = Staged::write(path, |file| {
             let header = serde_json::to_vec(&header)?;
             let (version, length) = (VERSION.to_le_bytes(), (header.len() as u64).to_le_bytes());
-            let words = parts().map(|(_, words)| bytemuck::cast_slice(words));
             let mut checksum = 0;
-            for bytes in [&MAGIC[..], &version, &length, &header].into_iter().chain(words) {
+            for bytes in [&MAGIC[..], &version, &length, &header]
+                .into_iter()
+                .chain(arrays.into_iter().map(bytemuck::cast_slice))
+            {
                 checksum = crc32(checksum, bytes);
                 file.write_all(bytes)?;
             }
@@ -148,7 +111,12 @@ impl Ensemble {
         staged?.commit()
     }
 
-    /// Reads a state file, and refuses one that is damaged.
+    /// Whether a file starts as a state file does.
+    pub fn is_state_file(path: &Path) -> bool {
+        super::completion::Entry::at(path.to_owned()).is_ok_and(|file| file.head().starts_with(MAGIC))
+    }
+
+    /// Reads a state file of either version, and refuses one that is damaged.
     pub fn load(path: &Path) -> Result<Self> {
         let refuse = |cause: String| Error::in_file(path, cause);
         let open = || {
@@ -162,83 +130,30 @@ impl Ensemble {
             refuse(format!("the state file is damaged ({cause}); remove it to start again from the runs"))
         };
         match file.take::<u32>(1).map_err(damaged)?[0] {
-            VERSION => Self::read(&mut file).map_err(damaged),
+            version @ 1..=VERSION => Self::read(&mut file, version).map_err(damaged),
             other => Err(refuse(format!(
-                "the state file has version {other}, and this hotloop reads version {VERSION}; it is damaged, or needs a newer hotloop"
+                "the state file has version {other}, and this hotloop reads up to version {VERSION}; it is damaged, or needs a newer hotloop"
             ))),
         }
     }
 
-    fn read(file: &mut Checked) -> io::Result<Self> {
+    fn read(file: &mut Checked, version: u32) -> io::Result<Self> {
         let length = file.take::<u64>(1)?[0];
-        let Header::<Record, Tally> { record, tallies } =
-            serde_json::from_slice(&file.take(length as usize)?)?;
-        let moments = tallies
-            .into_iter()
-            .map(|(tally, words)| Moments::from_parts(tally, file.take(words)?).map_err(io::Error::other));
-        let moments = moments.collect::<io::Result<Vec<_>>>()?;
+        let header: Vec<u8> = file.take(length as usize)?;
+        let ensemble = match version {
+            1 => version1::migrate(&header, |len| file.take(len))?,
+            _ => Self::put_together(serde_json::from_slice(&header)?, |len| file.take(len))?,
+        };
         let checksum = file.checksum;
         if file.take::<u32>(1)?[0] != checksum || file.left != 0 {
             return Err(io::Error::other("its checksum is wrong"));
         }
-        let fits = |(table, moments): (&TableRecord, &Moments)| {
-            table.layout.is_sound()
-                && (moments.cells(), moments.plan()) == (table.layout.cells(), &record.plan)
-                && moments.runs() == record.members.len() as u64
-        };
-        let is_sound = record.tables.len() == moments.len()
-            && record.tables.iter().zip(&moments).all(fits)
-            && record.parameter_names.len() == record.plan.parameters
-            && (!record.tables.is_empty() || record.members.is_empty())
-            && record.members.len() % record.plan.group_len() == 0;
-        is_sound
-            .then_some(Self { record, moments })
-            .ok_or_else(|| io::Error::other("its parts do not fit each other"))
+        Ok(ensemble)
     }
+}
 
-    /// Merges state files in this order. They must have the same tables and statistics, and share no run.
-    pub fn merge(paths: &[PathBuf]) -> Result<Self> {
-        let mut merged: Option<(Self, &Path)> = None;
-        let mut left_out = Vec::new();
-        let mut seen: HashMap<(String, Vec<u64>), &Path> = HashMap::new();
-        for path in paths {
-            let mut state = Self::load(path)?;
-            left_out.append(&mut state.record.left_out);
-            // A run is known by its path; a copy, by its name with its content or with its parameters.
-            let marks = |member: &Member| {
-                let parameters: Vec<_> = member.parameters.iter().map(|value| value.to_bits()).collect();
-                let content =
-                    if parameters.is_empty() { vec![member.digest.into()] } else { parameters.clone() };
-                [(member.path.clone(), parameters), (member.name.clone(), content)]
-            };
-            for member in &state.record.members {
-                if let Some(other) = marks(member).iter().find_map(|mark| seen.get(mark)) {
-                    let cause =
-                        format!("it overlaps {}: both count the run `{}`", other.display(), member.name);
-                    return Err(Error::in_file(path, cause));
-                }
-            }
-            seen.extend(state.record.members.iter().flat_map(marks).map(|mark| (mark, path.as_path())));
-            match &mut merged {
-                _ if state.record.members.is_empty() => {}
-                None => merged = Some((state, path)),
-                Some((merged, first)) => {
-                    if let Some(cause) = merged.record.conflict(&state.record, &first.display().to_string()) {
-                        return Err(Error::in_file(path, format!("it cannot be merged: {cause}")));
-                    }
-                    merged
-                        .moments
-                        .iter_mut()
-                        .zip(&state.moments)
-                        .try_for_each(|(ours, theirs)| ours.merge(theirs))?;
-                    merged.record.members.append(&mut state.record.members);
-                }
-            }
-        }
-        let (mut merged, _) = merged.ok_or_else(|| Error::Input("the state files count no run".into()))?;
-        merged.record.left_out = left_out;
-        Ok(merged)
-    }
+pub(super) fn misfit() -> io::Error {
+    io::Error::other("its parts do not fit each other")
 }
 
 /// Reads a file's parts, each only if the file is long enough for it, and sums them.

@@ -4,13 +4,22 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use super::completion::{Completion, Entry};
-use super::run::identity;
-use super::{Collector, Run, Sighting};
+use super::run::absolute;
+use super::{Collector, Output, Run, Sighting, folder};
 use crate::{Error, Result};
+
+/// How long the tables of a run that has ended must stay unchanged, by default.
+const STILLNESS: Duration = Duration::from_secs(1);
+/// The coarsest clock of a common file system.
+const CLOCK_STEP: Duration = Duration::from_secs(2);
+/// Interim results are at least this far apart, and this many times their own duration.
+const INTERIM_SPACING: (Duration, u32) = (Duration::from_secs(5), 10);
 
 /// A folder with a subfolder for each run.
 pub struct Watch {
@@ -21,20 +30,40 @@ pub struct Watch {
     pub names: Vec<String>,
     /// Where results go, which may be inside the folder and is no run.
     pub output: PathBuf,
-    /// How long a finished run's tables must stay unchanged before they are read.
-    pub settle: Duration,
+    /// If set, a run has ended only once it has a file of this name.
+    pub done_file: Option<String>,
+    /// If set, a run has ended once its tables stay unchanged for this long, unless its files say otherwise.
+    pub settle: Option<Duration>,
+    /// Whether to take runs that ended before their parameters were written.
+    pub takes_existing: bool,
     /// How long a run that has ended may take to complete its tables.
     pub grace: Duration,
     /// The watch gives up when nothing has changed for this long.
     pub timeout: Duration,
+    /// Where interim results are written now and then, if anywhere, and the inputs that they must not replace.
+    pub interim: Option<(Output, Vec<PathBuf>)>,
+    /// Setting it ends the watch early.
+    pub stop: Arc<AtomicBool>,
 }
 
 struct Watched {
+    /// All that is in the sighting's folders.
     files: Vec<Entry>,
     last_change: Instant,
     sighting: Sighting,
     /// When the sighting became what it is.
     since: Instant,
+}
+
+fn files_in(folders: &[PathBuf]) -> Vec<Entry> {
+    folders.iter().flat_map(|folder| Entry::list(folder).unwrap_or_default()).collect()
+}
+
+/// A model that was put among the results of an earlier run, and is yet to be run. Copying a folder leaves no such gap.
+fn new_model(files: &[Entry]) -> Option<&Entry> {
+    let (models, others): (Vec<_>, Vec<_>) =
+        files.iter().partition(|file| file.has_extension("idf") || file.has_extension("epjson"));
+    models.into_iter().find(|model| others.iter().all(|file| file.modified + CLOCK_STEP < model.modified))
 }
 
 impl Watch {
@@ -44,67 +73,141 @@ impl Watch {
             expected,
             names: names.to_vec(),
             output: output.to_owned(),
-            settle: Duration::from_secs(1),
+            done_file: None,
+            settle: None,
+            takes_existing: false,
             grace: Duration::from_secs(15).min(timeout),
             timeout,
+            interim: None,
+            stop: Arc::default(),
         }
     }
 
     /// The runs that have a folder so far.
     pub fn runs(&self) -> Result<Vec<Run>> {
         let entries = Entry::list(&self.folder).map_err(|cause| Error::in_file(&self.folder, cause))?;
-        let output = PathBuf::from(identity(&self.output));
-        let runs = entries.iter().filter(|entry| entry.is_folder).map(|entry| Run::at(&entry.path, true));
-        Ok(runs.filter(|run| !output.starts_with(&run.id)).collect())
+        let runs = entries.iter().filter(|entry| entry.is_folder && !folder::holds_only_results(&entry.path));
+        let output = PathBuf::from(absolute(&self.output));
+        let is_run =
+            |run: &Run| !output.starts_with(&run.id) || Sighting::of(run.clone(), &self.names).is_run();
+        Ok(Run::without_aliases(runs.map(|entry| Run::at(&entry.path, true)).filter(is_run).collect()))
+    }
+
+    /// Those runs as they are now, for a caller that wants to know their files before the watch begins.
+    pub fn first_look(&self) -> Result<Vec<Sighting>> {
+        Ok(self.runs()?.into_iter().map(|run| Sighting::of(run, &self.names)).collect())
     }
 
     /// Feeds the collector until the expected runs have finished, or the timeout. Returns the runs as last seen.
     pub fn run(&self, collector: &mut Collector) -> Result<Vec<Sighting>> {
-        let mut watched = BTreeMap::new();
+        collector.await_runs(self.expected);
+        self.follow(collector).or_else(|error| collector.save().and(Err(error)))
+    }
+
+    fn follow(&self, collector: &mut Collector) -> Result<Vec<Sighting>> {
+        let (mut watched, stillness) = (BTreeMap::new(), self.settle.unwrap_or(STILLNESS));
         let (mut last_change, mut was_complete) = (Instant::now(), false);
+        let (mut next_interim, mut written) = (Instant::now(), 0);
         loop {
             let now = Instant::now();
             watched = self.look(watched, now)?;
-            let pause = (self.settle / 4).max(5 * now.elapsed());
+            let pause = (STILLNESS / 4).max(5 * now.elapsed());
             last_change = watched.values().map(|run| run.last_change).fold(last_change, Instant::max);
-            let mut sightings: Vec<_> = watched.values().map(|run| run.sighting.clone()).collect();
-            Sighting::hold_to_markers(&mut sightings);
-            for (sighting, run) in sightings.iter_mut().zip(watched.values()) {
-                let wait = if sighting.completion == Completion::Unmarked { self.grace } else { self.settle };
-                sighting.is_settled = now - run.since >= wait;
-            }
+            let sightings = self.judge(&watched, collector, now);
             collector.offer(&sightings)?;
 
             let has_ended = |(sighting, run): &(&Sighting, &Watched)| {
                 // With no second run to compare it with, a table that is still growing looks complete.
-                let is_sound = sighting.is_ready()
-                    && collector.fault(sighting).is_none()
-                    && collector.members().len() != 1;
-                let is_overdue = sighting.is_ready() && now - run.last_change >= self.grace;
-                is_sound
-                    || is_overdue
-                    || (sighting.is_settled && matches!(sighting.completion, Completion::Failed(_)))
+                let is_alone =
+                    collector.members().len() == 1 && self.done_file.is_none() && self.settle.is_none();
+                let is_sound = collector.fault(sighting).is_none() && !is_alone;
+                sighting.has_failed()
+                    || (sighting.is_ready() && (is_sound || now - run.last_change >= self.grace))
             };
             let ended = sightings
                 .iter()
                 .zip(watched.values())
                 .filter(has_ended)
-                .map(|(sighting, _)| &sighting.run.id);
-            let with_tables = sightings.iter().filter(|sighting| !sighting.tables.is_empty());
-            let with_tables: HashSet<_> = with_tables.map(|sighting| &sighting.run.id).collect();
-            let cleared =
-                collector.members().iter().map(|member| &member.path).filter(|id| !with_tables.contains(id));
+                .map(|(sighting, _)| &sighting.run.place);
+            let undecided = sightings.iter().filter(|sighting| {
+                !sighting.tables.is_empty() && !matches!(sighting.completion, Completion::Unconfirmed(_))
+            });
+            let undecided: HashSet<_> = undecided.map(|sighting| &sighting.run.place).collect();
+            let cleared = collector
+                .members()
+                .iter()
+                .map(|member| &member.place)
+                .filter(|place| !undecided.contains(place));
             let is_complete = ended.chain(cleared).collect::<HashSet<_>>().len() >= self.expected;
             // One more look shows whether a run changed while it was read.
-            if (is_complete && was_complete) || now - last_change > self.timeout.max(self.settle) {
+            let is_over = (is_complete && was_complete) || now - last_change > self.timeout.max(stillness);
+            if is_over || self.stop.load(Ordering::Relaxed) {
                 return Ok(sightings);
             }
             was_complete = is_complete;
-            if !is_complete {
-                thread::sleep(pause);
+            if is_complete {
+                continue;
             }
+            let (counted, start) = (collector.members().len(), Instant::now());
+            if let Some((output, inputs)) =
+                self.interim.as_ref().filter(|_| counted > 0 && counted != written && start >= next_interim)
+            {
+                let inputs: Vec<_> = inputs
+                    .iter()
+                    .map(PathBuf::as_path)
+                    .chain(sightings.iter().flat_map(Sighting::files))
+                    .collect();
+                output.write(&collector.interim(&sightings)?, &inputs)?;
+                (next_interim, written) =
+                    (Instant::now() + INTERIM_SPACING.0.max(INTERIM_SPACING.1 * start.elapsed()), counted);
+            }
+            thread::sleep(pause);
         }
     }
+
+    /// The runs, each with what shows that it has ended, or has not.
+    fn judge(
+        &self,
+        watched: &BTreeMap<PathBuf, Watched>,
+        collector: &Collector,
+        now: Instant,
+    ) -> Vec<Sighting> {
+        let mut sightings: Vec<_> = watched.values().map(|run| run.sighting.clone()).collect();
+        if self.done_file.is_none() && self.settle.is_none() {
+            Sighting::hold_to_markers(&mut sightings);
+        }
+        let counted: HashSet<_> = collector.members().iter().map(|member| &member.place).collect();
+        for (sighting, run) in sightings.iter_mut().zip(watched.values()) {
+            match &self.done_file {
+                Some(name) => sighting.require(name),
+                None if self.settle.is_none() && sighting.completion == Completion::Unmarked => {
+                    sighting.completion = Completion::Unconfirmed(Self::NO_SIGN.into());
+                }
+                None => {}
+            }
+            if let Some(model) = new_model(&run.files)
+                .filter(|_| !self.takes_existing && sighting.completion == Completion::Finished)
+            {
+                sighting.completion =
+                    Completion::Unconfirmed(format!("{} is newer than every result beside it", model.name()));
+            }
+            // The native writer makes its tables one after another, and after its `.end` file.
+            let may_grow = sighting.completion == Completion::Finished
+                && self.done_file.is_none()
+                && !counted.contains(&sighting.run.place);
+            let lacks_table =
+                may_grow && collector.tables().any(|table| sighting.table(&table.name).is_none());
+            let stillness = self.settle.unwrap_or(STILLNESS);
+            sighting.is_settled =
+                now - run.since >= if lacks_table { self.grace.max(stillness) } else { stillness };
+            (sighting.is_live, sighting.must_be_new) = (true, !self.takes_existing);
+        }
+        sightings
+    }
+
+    /// Why a run with nothing but tables is not taken.
+    pub(super) const NO_SIGN: &str =
+        "nothing shows that it has ended; say what does, with --done-file or --settle";
 
     /// Looks again at each run whose folder has changed.
     fn look(
@@ -113,11 +216,14 @@ impl Watch {
         now: Instant,
     ) -> Result<BTreeMap<PathBuf, Watched>> {
         let look = |run: Run| {
-            let (path, files) = (run.path.clone(), Entry::list(&run.path).unwrap_or_default());
-            let watched = match before.remove(&path) {
-                Some(unchanged) if unchanged.files == files => unchanged,
+            let (path, earlier) = (run.path.clone(), before.remove(&run.path));
+            let files = files_in(
+                earlier.as_ref().map_or(std::slice::from_ref(&path), |earlier| &earlier.sighting.folders),
+            );
+            let watched = match earlier {
+                Some(unchanged) if unchanged.files == files && unchanged.sighting.run == run => unchanged,
                 earlier => {
-                    let sighting = Sighting::of(run, &self.names, true);
+                    let sighting = Sighting::of(run, &self.names);
                     let is_same = |earlier: &Watched| {
                         (&earlier.sighting.tables, &earlier.sighting.completion)
                             == (&sighting.tables, &sighting.completion)

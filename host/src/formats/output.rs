@@ -206,6 +206,17 @@ impl Staged {
             .iter()
             .try_for_each(|folder| sync_folder(folder).map_err(|source| Error::writing(folder, source)))
     }
+
+    /// The temporary file, and the one that it will replace. A pipe or a device has neither.
+    pub(crate) fn rename(&self) -> Option<(&Path, &Path)> {
+        self.rename.as_ref().map(|(temporary, path)| (&**temporary, &**path))
+    }
+
+    /// Runs `commit`, which renames outputs itself, with no room for an interruption.
+    pub(crate) fn uninterrupted<T>(commit: impl FnOnce() -> T) -> T {
+        let _held = temporaries();
+        commit()
+    }
 }
 
 /// Gives `file` the mode of the one that it replaces, and its owner and group as far as this user may.

@@ -1,36 +1,26 @@
-//! The pieces of a self-contained page: text, tables and log-log plots.
+//! Self-contained pages: filling in a template, and laying out log-log plots.
 
-/// Text as a page shows it, never as markup.
-pub(crate) fn escaped(text: impl AsRef<[u8]>) -> String {
-    let text = String::from_utf8_lossy(text.as_ref());
-    [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")]
-        .into_iter()
-        .fold(text.into_owned(), |text, (special, entity)| text.replace(special, entity))
-}
+use minijinja::value::Serde;
+use minijinja::{Environment, ErrorKind, UndefinedBehavior};
+use serde_json::{Value, json};
 
-/// `body` is markup.
-pub(crate) fn document(title: &str, body: &str) -> String {
-    format!(
-        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{0}</title>\n<style>\n{1}</style>\n<h1>{0}</h1>\n{body}</html>\n",
-        escaped(title),
-        include_str!("page.css")
-    )
-}
-
-pub(crate) fn table<Row: IntoIterator<Item = String>>(
-    headings: impl IntoIterator<Item = impl AsRef<[u8]>>,
-    rows: impl IntoIterator<Item = Row>,
-) -> String {
-    let headings: String = headings.into_iter().map(|text| format!("<th>{}", escaped(text))).collect();
-    let row = |row: Row| {
-        format!("<tr>{}\n", row.into_iter().map(|text| format!("<td>{}", escaped(text))).collect::<String>())
-    };
-    format!(
-        "<div class=\"wide\"><table>\n<tr>{headings}\n{}</table></div>",
-        rows.into_iter().map(row).collect::<String>()
-    )
+/// A page, whose body is a Jinja template and whose `context` has a `title`. Every value appears as text, never as markup.
+pub(crate) fn render(style: &str, body: &str, context: &Value) -> String {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    // Unlike the engine's own escaping, this leaves the slashes of dates and paths to be searched for.
+    environment.set_formatter(|out, _, value| {
+        let entities = [('&', "&amp;"), ('<', "&lt;"), ('>', "&gt;"), ('"', "&quot;")];
+        let escaped = |text: String| {
+            entities.iter().fold(text, |text, (special, entity)| text.replace(*special, entity))
+        };
+        let text = if value.is_safe() { value.to_string() } else { escaped(value.to_string()) };
+        out.write_str(&text).map_err(|_| ErrorKind::WriteFailure.into())
+    });
+    let template = format!("{}<style>\n{style}</style>\n{body}</html>\n", include_str!("head.html"));
+    environment
+        .render_named_str("page.html", &template, Serde(context))
+        .expect("the templates fit their contexts")
 }
 
 /// A logarithmic axis of whole decades.
@@ -69,12 +59,14 @@ impl<'a> Axis<'a> {
     }
 }
 
-/// An SVG plot. Series are coloured by the classes `s0`, `s1` and so on.
+/// What the template needs to draw a plot. Series are coloured by the classes `s0`, `s1` and so on.
 pub(crate) struct Plot<'a> {
     size: (f64, f64),
     x: Axis<'a>,
     y: Axis<'a>,
-    marks: String,
+    lines: Vec<Value>,
+    dots: Vec<Value>,
+    texts: Vec<Value>,
     labels: Vec<(f64, f64)>,
 }
 
@@ -84,7 +76,8 @@ impl<'a> Plot<'a> {
     const EDGE: f64 = 18.0;
 
     pub fn new(width: f64, height: f64, x: Axis<'a>, y: Axis<'a>) -> Self {
-        let mut plot = Self { size: (width, height), x, y, marks: String::new(), labels: Vec::new() };
+        let (lines, dots, texts, labels) = Default::default();
+        let mut plot = Self { size: (width, height), x, y, lines, dots, texts, labels };
         for (value, text) in x.ticks() {
             plot.line("rule", [(value, y.low()), (value, y.high())]);
             plot.text((plot.place((value, y.low())).0, height - Self::BELOW + 16.0), "middle", &text);
@@ -93,35 +86,33 @@ impl<'a> Plot<'a> {
             plot.line("rule", [(x.low(), value), (x.high(), value)]);
             plot.text((Self::LEFT - 6.0, plot.place((x.low(), value)).1 + 4.0), "end", &text);
         }
+        plot.text(((width + Self::LEFT) / 2.0, height - 6.0), "middle", x.title);
         plot
     }
 
+    /// To a tenth of a pixel.
     fn place(&self, (x, y): (f64, f64)) -> (f64, f64) {
         let (width, height) = (self.size.0 - Self::LEFT - Self::EDGE, self.size.1 - Self::BELOW - Self::EDGE);
-        (Self::LEFT + width * self.x.fraction(x), Self::EDGE + height * (1.0 - self.y.fraction(y)))
+        let rounded = |at: f64| (10.0 * at).round() / 10.0;
+        (
+            rounded(Self::LEFT + width * self.x.fraction(x)),
+            rounded(Self::EDGE + height * (1.0 - self.y.fraction(y))),
+        )
     }
 
     fn text(&mut self, (x, y): (f64, f64), anchor: &str, text: &str) {
-        self.marks +=
-            &format!("<text x=\"{x:.1}\" y=\"{y:.1}\" text-anchor=\"{anchor}\">{}</text>", escaped(text));
+        self.texts.push(json!({ "x": x, "y": y, "anchor": anchor, "text": text }));
     }
 
     pub fn line(&mut self, class: &str, points: impl IntoIterator<Item = (f64, f64)>) {
-        let points: String = points
-            .into_iter()
-            .map(|point| self.place(point))
-            .map(|(x, y)| format!("{x:.1},{y:.1} "))
-            .collect();
-        self.marks += &format!("<polyline class=\"{class}\" points=\"{points}\"/>");
+        let points: Vec<_> = points.into_iter().map(|point| self.place(point)).collect();
+        self.lines.push(json!({ "class": class, "points": points }));
     }
 
     /// A point that shows `name` under the pointer.
     pub fn dot(&mut self, series: usize, point: (f64, f64), name: &str) {
         let (x, y) = self.place(point);
-        self.marks += &format!(
-            "<circle class=\"s{series}\" cx=\"{x:.1}\" cy=\"{y:.1}\" r=\"4\"><title>{}</title></circle>",
-            escaped(name)
-        );
+        self.dots.push(json!({ "series": series, "x": x, "y": y, "name": name }));
     }
 
     /// A short text beside a point, moved down until it is clear of the earlier ones.
@@ -134,16 +125,11 @@ impl<'a> Plot<'a> {
         self.text((x + 7.0, y + 9.0), "start", text);
     }
 
-    pub fn svg(mut self) -> String {
-        let (width, height) = self.size;
-        self.text(((width + Self::LEFT) / 2.0, height - 6.0), "middle", self.x.title);
-        format!(
-            "<svg viewBox=\"0 0 {width} {height}\" role=\"img\" aria-label=\"{1} against {0}\">{2}\
-             <text transform=\"translate(12 {3}) rotate(-90)\" text-anchor=\"middle\">{1}</text></svg>\n",
-            escaped(self.x.title),
-            escaped(self.y.title),
-            self.marks,
-            (height - Self::BELOW) / 2.0
-        )
+    pub fn into_context(self) -> Value {
+        let Self { size: (width, height), x, y, lines, dots, texts, .. } = self;
+        json!({
+            "width": width, "height": height, "x_title": x.title, "y_title": y.title, "middle": (height - Self::BELOW) / 2.0,
+            "lines": lines, "dots": dots, "texts": texts,
+        })
     }
 }

@@ -2,96 +2,77 @@
 
 use hotloop_device::stats::cell::{self, Planes, TILE};
 use hotloop_device::stats::fields::{Position, Shape, parse_span};
+use hotloop_device::stats::figures;
 use rayon::prelude::*;
 
-use super::Tally;
-use super::store::{Chunks, Open, POWERS, Store, Text, end_of, zeros};
-use crate::Result;
+use super::Pieces;
+use super::reducer::Update;
+use super::text::{Chunks, POWERS, Text, end_of};
 
 /// Small enough to stay in a core's cache between reading and parsing.
 const CHUNK_BYTES: usize = 1 << 19;
 const TILES_PER_TASK: usize = 8;
 
-pub(super) struct CpuStore {
-    pub cells: usize,
-    pub planes: Planes,
-    pub words: Vec<f64>,
-    pub slots: Vec<Vec<f64>>,
-}
-
-impl CpuStore {
-    pub fn new(tally: &Tally, slots: usize) -> Result<Self> {
-        let slots = (0..slots).into_par_iter().map(|_| zeros(tally.cells)).collect::<Result<_>>()?;
-        Ok(Self { cells: tally.cells, planes: tally.plan.planes(), words: zeros(tally.words())?, slots })
-    }
-
-    /// Calls `visit` with each tile's words, the slots, and the tile's cells.
-    fn for_each_tile(&mut self, visit: impl Fn(&mut [f64], &[Vec<f64>], std::ops::Range<usize>) + Sync) {
-        let tiles =
-            self.words.par_chunks_mut(TILE * self.planes.count()).enumerate().with_min_len(TILES_PER_TASK);
-        tiles.for_each(|(tile, words)| {
-            visit(words, &self.slots, tile * TILE..self.cells.min((tile + 1) * TILE))
-        });
-    }
-}
-
-fn parse_text(text: Text, shape: Shape, values: &mut [f64]) -> Option<()> {
-    let (dialect, mut chunks) = (text.0, Chunks::new(text));
+fn parse_text(Text { dialect, places, rows }: Text, shape: Shape, values: &mut [f64]) -> Option<()> {
+    let mut chunks = Chunks::new(rows, dialect);
     let mut buffer = vec![0; CHUNK_BYTES];
     let mut position = Position::default();
     values.fill(f64::NAN);
     while let length @ 1.. = chunks.next(&mut buffer)? {
         let store = |cell, value| values[cell] = value;
-        position = parse_span(&buffer[..length], 0..length, position, (dialect, shape), POWERS, store)?;
+        position =
+            parse_span(&buffer[..length], 0..length, position, (dialect, shape, &places), POWERS, store)?;
     }
     (position == end_of(shape)).then_some(())
 }
 
-impl Store for CpuStore {
-    fn set_words(&mut self, words: &[f64]) -> Result<()> {
-        self.words.copy_from_slice(words);
-        Ok(())
-    }
+pub(super) fn parse(texts: Vec<Option<Text>>, shape: Shape, slots: &mut [f64]) -> Vec<bool> {
+    let slots = slots.par_chunks_mut(shape.rows() * shape.columns as usize);
+    let parse =
+        |(text, values): (Option<Text>, _)| text.and_then(|text| parse_text(text, shape, values)).is_some();
+    texts.into_par_iter().zip(slots).with_max_len(1).map(parse).collect()
+}
 
-    fn words(&self) -> Result<Vec<f64>> {
-        Ok(self.words.clone())
-    }
-
-    fn into_words(self: Box<Self>) -> Result<Vec<f64>> {
-        Ok(self.words)
-    }
-
-    fn load(&mut self, slot: usize, values: &[f64]) -> Result<()> {
-        self.slots[slot].copy_from_slice(values);
-        Ok(())
-    }
-
-    fn parse(&mut self, slots: usize, shape: Shape, open: Open) -> Result<Vec<bool>> {
-        let slots = self.slots[..slots].par_iter_mut().enumerate().with_max_len(1);
-        Ok(slots
-            .map(|(slot, values)| open(slot).and_then(|text| parse_text(text, shape, values)).is_some())
-            .collect())
-    }
-
-    fn update(&mut self, runs: &[(usize, Vec<f64>)]) -> Result<()> {
-        let planes = self.planes;
-        self.for_each_tile(|words, slots, cells| {
-            for (slot, inputs) in runs {
-                for (lane, &value) in slots[*slot][cells.clone()].iter().enumerate() {
-                    cell::update(&mut words[lane..], planes, value, |input| inputs[input]);
+pub(super) fn update(words: &mut [f64], planes: Planes, slots: &[f64], cells: usize, updates: &[Update]) {
+    let tiles = words.par_chunks_mut(TILE * planes.count()).enumerate().with_min_len(TILES_PER_TASK);
+    tiles.for_each(|(tile, words)| {
+        let lanes = TILE.min(cells - tile * TILE);
+        let values = |slot: usize| &slots[slot * cells + tile * TILE..][..lanes];
+        for update in updates {
+            match *update {
+                Update::Run { slot, weight, ref inputs } => {
+                    for (lane, &value) in values(slot).iter().enumerate() {
+                        cell::update(&mut words[lane..], planes, (value, weight), |input| inputs[input]);
+                    }
                 }
+                Update::Sobol { factor, slots, ba } => (0..lanes).for_each(|lane| {
+                    let value = |slot| values(slot)[lane];
+                    cell::update_sobol(&mut words[lane..], planes, factor, slots.map(value), ba.map(value));
+                }),
+                Update::Morris { factor, slots, earlier } => (0..lanes).for_each(|lane| {
+                    let step = slots.map(|slot| values(slot)[lane]);
+                    cell::update_morris(&mut words[lane..], planes, factor, step, earlier);
+                }),
             }
-        });
-        Ok(())
-    }
+        }
+    });
+}
 
-    fn update_sobol(&mut self, parameter: usize, runs: [usize; 3]) -> Result<()> {
-        let planes = self.planes;
-        self.for_each_tile(|words, slots, cells| {
-            for (lane, cell) in cells.enumerate() {
-                cell::update_sobol(&mut words[lane..], planes, parameter, runs.map(|slot| slots[slot][cell]));
-            }
-        });
-        Ok(())
-    }
+pub(super) fn figures(values: &[f64], pieces: &Pieces) -> Vec<f64> {
+    let (columns, count) = (pieces.is_timed.len(), pieces.rows.len());
+    let cells = pieces.durations.len() * columns;
+    let mut all = vec![0.0; values.len() / cells * pieces.len()];
+    all.par_chunks_mut(columns * pieces.width()).enumerate().for_each(|(index, of_piece)| {
+        for (column, of_column) in of_piece.chunks_mut(pieces.width()).enumerate() {
+            let values = &values[index / count * cells + column..];
+            figures::reduce(
+                pieces.rows[index % count],
+                |row| values[row * columns],
+                pieces.thresholds.iter().copied(),
+                |row| if pieces.is_timed[column] != 0 { pieces.durations[row].into() } else { 1.0 },
+                |figure, value| of_column[figure] = value,
+            );
+        }
+    });
+    all
 }

@@ -4,16 +4,16 @@
 //! driver, whose calls do not scale across threads: it uploads chunks on one stream and parses them on another.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::ops::Range;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread;
 
 use hotloop_device::Kernel;
 use hotloop_device::stats::fields::{Dialect, Position, Shape};
 use hotloop_device::stats::{Locate, Parse, Progress, SPAN};
 
-use super::store::{Chunks, Open, POWERS, end_of};
+use super::text::{Chunks, POWERS, Text, end_of};
 use crate::gpu::{Buffer, Event, Pinned};
 use crate::report::Cost;
 use crate::{Gpu, Result};
@@ -31,6 +31,21 @@ struct Chunk {
     length: usize,
     dialect: Dialect,
     slot: usize,
+    /// Its part of the parser's `places`.
+    places: Range<usize>,
+}
+
+/// Made on first use, and shared by the tables of an ensemble.
+#[derive(Clone, Default)]
+pub(super) struct SharedParser(Arc<Mutex<Option<Parser>>>);
+
+impl SharedParser {
+    /// Lends the parser to `work`, and drops it if that fails.
+    pub fn with<T>(&self, gpu: &Gpu, work: impl FnOnce(&mut Parser) -> Result<T>) -> Result<T> {
+        let mut shared = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut parser = shared.take().map_or_else(|| Parser::new(gpu), Ok)?;
+        work(&mut parser).inspect(|_| *shared = Some(parser))
+    }
 }
 
 /// Where the numbers go.
@@ -39,9 +54,8 @@ pub(super) struct Target<'a> {
     /// The shape's arrays, on the card.
     pub labels: &'a Buffer<u8>,
     pub label_bounds: &'a Buffer<u32>,
-    /// Room for at least `slots` tables of the shape.
+    /// Room for a table of the shape from each text.
     pub values: &'a mut Buffer<f64>,
-    pub slots: usize,
 }
 
 impl Target<'_> {
@@ -61,6 +75,8 @@ pub(super) struct Parser {
     within_block: Buffer<Position>,
     blocks: Buffer<Position>,
     progress: Buffer<Progress>,
+    /// Those of each text, end to end.
+    places: Buffer<u32>,
 }
 
 /// The ends of the channels that a reader holds.
@@ -70,14 +86,15 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Sends the slot's text. `None` if there is none, it is declined, or the parser has stopped.
-    fn send(&self, slot: usize, open: Open) -> Option<()> {
-        let text = open(slot)?;
-        let (dialect, mut chunks) = (text.0, Chunks::new(text));
+    /// Sends a slot's text. `None` if it is declined, or the parser has stopped.
+    fn send(&self, slot: usize, places: Range<usize>, Text { dialect, rows, .. }: Text) -> Option<()> {
+        let mut chunks = Chunks::new(rows, dialect);
         loop {
             let mut pinned = self.empty.lock().unwrap_or_else(PoisonError::into_inner).recv().ok()?;
             let length = chunks.next(&mut pinned);
-            self.filled.send(Chunk { pinned, length: length.unwrap_or(0), dialect, slot }).ok()?;
+            self.filled
+                .send(Chunk { pinned, length: length.unwrap_or(0), dialect, slot, places: places.clone() })
+                .ok()?;
             if length? == 0 {
                 return Some(());
             }
@@ -101,13 +118,23 @@ impl Parser {
             within_block: gpu.allocate(blocks * Locate::THREADS)?,
             blocks: gpu.allocate(blocks + 1)?,
             progress: gpu.allocate(0)?,
+            places: gpu.allocate(0)?,
         })
     }
 
-    /// Parses a text into each of the target's slots, and says which were not declined. After an error the parser
+    /// Parses each text into the slot of its number, and says which were not declined. After an error the parser
     /// may have lost buffers, and must not be used again.
-    pub fn parse(&mut self, mut target: Target, open: Open) -> Result<Vec<bool>> {
-        let (slots, cells) = (target.slots, target.cells());
+    pub fn parse(&mut self, mut target: Target, texts: Vec<Option<Text>>) -> Result<Vec<bool>> {
+        let (slots, cells) = (texts.len(), target.cells());
+        let (mut places, mut waiting) = (Vec::new(), VecDeque::new());
+        for (slot, text) in texts.into_iter().enumerate().filter_map(|(slot, text)| Some((slot, text?))) {
+            places.extend(&text.places);
+            waiting.push_back((slot, places.len() - text.places.len()..places.len(), text));
+        }
+        if self.places.len() < places.len() {
+            self.places = self.gpu.allocate(places.len())?;
+        }
+        self.gpu.write(self.places.output().slice(0..places.len()), &places)?;
         if self.progress.len() < slots {
             self.progress = self.gpu.allocate(slots)?;
         }
@@ -117,15 +144,15 @@ impl Parser {
 
         let ((recycle, empty), (filled, arrivals)) = (mpsc::channel(), mpsc::channel());
         self.pinned.drain(..).for_each(|pinned| drop(recycle.send(pinned)));
-        let (empty, next) = (Mutex::new(empty), AtomicUsize::new(0));
+        let (empty, next) = (Mutex::new(empty), Mutex::new(waiting));
         let unread = thread::scope(|scope| {
             let spawn = |filled| {
                 let reader = Reader { empty: &empty, filled };
-                let claims = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-                let claims = claims.take_while(move |&slot| slot < slots);
-                scope.spawn(move || {
-                    claims.filter(|&slot| reader.send(slot, open).is_none()).collect::<Vec<_>>()
-                })
+                let claims =
+                    std::iter::from_fn(|| next.lock().unwrap_or_else(PoisonError::into_inner).pop_front());
+                let send =
+                    move |(slot, places, text)| reader.send(slot, places, text).is_none().then_some(slot);
+                scope.spawn(move || claims.filter_map(send).collect::<Vec<_>>())
             };
             let readers: Vec<_> = std::iter::repeat_n(filled, self.readers.min(slots)).map(spawn).collect();
             self.dispatch(arrivals, recycle, &mut target)?;
@@ -192,6 +219,7 @@ impl Parser {
             blocks: blocks.as_input(),
             labels: target.labels.input(),
             label_bounds: target.label_bounds.input(),
+            places: self.places.input().slice(chunk.places.clone()),
             powers: self.powers.input(),
             values: target.values.output().slice(slot * cells..(slot + 1) * cells),
             progress,

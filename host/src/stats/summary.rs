@@ -1,18 +1,19 @@
 //! Statistics from moments.
 
+use std::borrow::Cow;
+
 use hotloop_device::stats::cell::{COUNT, Cell, M2, M3, M4, MAX, MIN, ORIGIN, Planes, SUM};
 use rayon::prelude::*;
 
-use super::Moments;
+use super::regression::{Regression, TINY};
+use super::{Moments, Tally};
 
-/// Parameters count as collinear if the others explain all but this share of one's variance.
-const LEAST_INDEPENDENT_SHARE: f64 = 1e-10;
-
-/// A figure for each cell. Indices count the plan's thresholds or parameters from 0.
+/// A figure for each cell. Indices count the plan's thresholds, quantiles, parameters or factors from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Statistic {
     /// The runs that have a value in the cell.
     Count,
+    /// With weights, the sum of each value times its weight.
     Sum,
     Mean,
     Variance,
@@ -25,95 +26,135 @@ pub enum Statistic {
     Kurtosis,
     /// The share of the cell's values that are above the threshold.
     Exceedance(usize),
-    /// The correlation with the parameter.
+    /// As NumPy's default gives it, or with weights its `inverted_cdf`. See [`Summary::quantile_error`].
+    Quantile(usize),
+    /// The correlation with a numeric parameter.
     Pearson(usize),
-    /// The parameter's standardised coefficient in a least-squares fit on all parameters, with an intercept.
+    /// Pearson's eta for a categorical parameter: the root of the share of the variance that lies between its levels.
+    CorrelationRatio(usize),
+    /// The parameter's standardised coefficient in a least-squares fit on all parameters, with an intercept. For a
+    /// categorical one, the standard deviation of its term in that fit, over the cell's.
     Src(usize),
     /// The share of the variance that this fit explains.
     R2,
-    /// The parameter's first-order Sobol index, by the estimator of Saltelli and others (2010).
+    /// The factor's first-order Sobol index, by the estimator of Saltelli and others (2010).
     SobolFirst(usize),
-    /// The parameter's total Sobol index, by Jansen's estimator.
+    /// The factor's total Sobol index, by Jansen's estimator.
     SobolTotal(usize),
+    /// The mean of the factor's elementary effects, after Morris (1991): each the change over a step, by that step.
+    Mu(usize),
+    /// The mean of their sizes, after Campolongo and others (2007).
+    MuStar(usize),
+    /// Their standard deviation, with the divisor n - 1.
+    Sigma(usize),
 }
 
-/// Reads statistics off moments. NaN stands for one that is undefined.
+impl Statistic {
+    pub(crate) fn involves_design(self) -> bool {
+        matches!(
+            self,
+            Self::SobolFirst(_) | Self::SobolTotal(_) | Self::Mu(_) | Self::MuStar(_) | Self::Sigma(_)
+        )
+    }
+
+    pub(crate) fn involves_parameters(self) -> bool {
+        self.involves_design()
+            || matches!(self, Self::Pearson(_) | Self::CorrelationRatio(_) | Self::Src(_) | Self::R2)
+    }
+}
+
+/// Reads statistics off moments. NaN stands for one that is undefined, or that doubles cannot hold.
 ///
-/// Figures that involve parameters are undefined in a constant cell, and in one that some runs lack.
+/// Figures that involve parameters are undefined in a cell that some runs lack, and but for Morris's in a constant one.
 pub struct Summary<'a> {
     moments: &'a Moments,
     planes: Planes,
     ddof: f64,
-    /// The root of each parameter's sum of squared deviations.
-    spreads: Vec<f64>,
-    /// The inverse of the parameters' correlation matrix.
-    inverse: Option<Vec<f64>>,
+    pub(super) regression: Regression,
+    quantiles: Cow<'a, [f64]>,
 }
 
-/// Inverts a positive definite matrix with a unit diagonal in place, by Gauss-Jordan elimination.
-fn inverted(mut matrix: Vec<f64>, n: usize) -> Option<Vec<f64>> {
-    for k in 0..n {
-        let pivot = std::mem::replace(&mut matrix[k * n + k], 1.0);
-        (pivot > LEAST_INDEPENDENT_SHARE).then_some(())?;
-        matrix[k * n..][..n].iter_mut().for_each(|entry| *entry /= pivot);
-        for i in (0..n).filter(|&i| i != k) {
-            let factor = std::mem::take(&mut matrix[i * n + k]);
-            (0..n).for_each(|j| matrix[i * n + j] -= factor * matrix[k * n + j]);
-        }
-    }
-    Some(matrix)
+fn finite(value: f64) -> f64 {
+    if value.is_finite() { value } else { f64::NAN }
 }
 
 impl<'a> Summary<'a> {
     pub(super) fn new(moments: &'a Moments, ddof: u32) -> Self {
-        let (comoments, n) = (&moments.tally.comoments, moments.plan().parameters);
-        let spreads: Vec<_> = (0..n).map(|i| comoments[i * n + i].sqrt()).collect();
-        // A constant parameter gets a row of the identity, which keeps it out of the fit.
-        let correlation = |entry: usize| match spreads[entry / n] * spreads[entry % n] {
-            0.0 => f64::from(entry / n == entry % n),
-            scale => comoments[entry] / scale,
+        let Tally { plan, means, comoments, varies, cells, .. } = &moments.tally;
+        let quantiles = if moments.quantiles.is_empty() && plan.has_quantiles() {
+            moments.sketch.quantiles(*cells, plan).into()
+        } else {
+            Cow::from(&moments.quantiles)
         };
-        let inverse = inverted((0..n * n).map(correlation).collect(), n);
-        Self { moments, planes: moments.plan().planes(), ddof: ddof.into(), spreads, inverse }
+        let regression = Regression::new(plan, means, comoments, varies);
+        Self { moments, planes: plan.planes(), ddof: ddof.into(), regression, quantiles }
+    }
+
+    pub fn moments(&self) -> &'a Moments {
+        self.moments
     }
 
     /// Whether the runs are enough, and their parameters independent enough, for [`Statistic::Src`] and R2.
     pub fn has_fit(&self) -> bool {
-        self.inverse.is_some()
+        self.regression.has_fit()
     }
 
     /// Whether the parameter has the same value in every run.
     pub fn is_constant(&self, parameter: usize) -> bool {
-        self.spreads[parameter] == 0.0
+        self.regression.is_constant(parameter)
     }
 
-    /// Whether the cell's values are so large that its moments are not finite.
+    /// Whether the cell's values are finite, but so large or so close that powers of their deviations are no doubles.
     pub fn overflows(&self, cell: usize) -> bool {
-        !Cell::get(&self.moments.words[self.planes.start_of(cell)..], M2).is_finite()
+        let is_blank = |statistic| self.value(statistic, cell).is_nan();
+        let (min, max) = (self.value(Statistic::Min, cell), self.value(Statistic::Max, cell));
+        let is_lost = !(TINY..f64::INFINITY).contains(&self.get(cell, M2));
+        min < max
+            && min.is_finite()
+            && max.is_finite()
+            && (is_lost || (self.planes.higher_moments && is_blank(Statistic::Kurtosis)))
+    }
+
+    /// The most by which any quantile's rank can be off, as a share of the runs. 0 for up to 128 runs.
+    pub fn quantile_error(&self) -> f64 {
+        let cells = if self.quantiles.is_empty() { 0 } else { self.moments.cells() };
+        (0..cells).into_par_iter().map(|cell| self.quantile_error_in(cell)).reduce(|| 0.0, f64::max)
+    }
+
+    pub(super) fn quantile_error_in(&self, cell: usize) -> f64 {
+        self.quantiles[(cell + 1) * (self.moments.plan().quantiles.len() + 1) - 1]
     }
 
     /// The largest difference between any statistic of any cell here and in `other`, which has the same cells and
     /// plan. Statistics with a unit are taken relative to the cell's largest value.
     pub fn difference(&self, other: &Self) -> f64 {
-        use Statistic::*;
         let statistics = self.moments.plan().statistics();
         let of_cell = |cell| {
-            let largest = self.value(Max, cell).max(-self.value(Min, cell));
-            let differences = statistics.iter().map(|&statistic| {
-                let (ours, theirs) = (self.value(statistic, cell), other.value(statistic, cell));
-                let scale = match statistic {
-                    Mean | Std | Min | Max => largest,
-                    Sum => largest * self.value(Count, cell),
-                    Variance => largest * largest,
-                    _ => ours.abs().max(1.0),
-                };
-                let is_same = ours == theirs || (ours.is_nan() && theirs.is_nan());
-                // `min` turns NaN, from a figure that only one side has, into infinity.
-                if is_same { 0.0 } else { ((ours - theirs).abs() / scale).min(f64::INFINITY) }
-            });
-            differences.fold(0.0, f64::max)
+            let differ = |&statistic| self.difference_from(other.value(statistic, cell), statistic, cell);
+            statistics.iter().map(differ).fold(0.0, f64::max)
         };
         (0..self.moments.cells()).into_par_iter().map(of_cell).reduce(|| 0.0, f64::max)
+    }
+
+    /// As [`Summary::difference`], for one statistic of one cell.
+    pub(super) fn difference_from(&self, theirs: f64, statistic: Statistic, cell: usize) -> f64 {
+        use Statistic::*;
+        let ours = self.value(statistic, cell);
+        if ours == theirs || (ours.is_nan() && theirs.is_nan()) {
+            return 0.0;
+        }
+        let largest =
+            [Min, Max].map(|end| finite(self.value(end, cell)).abs()).into_iter().fold(f64::NAN, f64::max);
+        let difference = (ours - theirs).abs();
+        let relative = match statistic {
+            Mean | Std | Min | Max | Mu(_) | MuStar(_) | Sigma(_) => difference / largest,
+            Quantile(_) => difference / largest.max(ours.abs()),
+            Sum => difference / largest / self.get(cell, self.planes.weights()[0]),
+            Variance => difference / largest / largest,
+            _ => difference / ours.abs().max(1.0),
+        };
+        // `min` turns NaN, from a figure that only one side has, into infinity.
+        relative.min(f64::INFINITY)
     }
 
     /// The statistic of every cell.
@@ -121,63 +162,76 @@ impl<'a> Summary<'a> {
         (0..self.moments.cells()).into_par_iter().map(|cell| self.value(statistic, cell)).collect()
     }
 
+    fn get(&self, cell: usize, plane: usize) -> f64 {
+        Cell::get(&self.moments.words[self.planes.start_of(cell)..], plane)
+    }
+
     /// The statistic of one cell. NaN also if the plan does not have it.
     pub fn value(&self, statistic: Statistic, cell: usize) -> f64 {
         use Statistic::*;
-        let planes = self.planes;
+        let (planes, plan) = (self.planes, self.moments.plan());
         let words = &self.moments.words[planes.start_of(cell)..];
         let get = |plane| Cell::get(words, plane);
-        let n = get(COUNT);
-        let varies = || get(M2) > 0.0 && get(M2).is_finite();
-        let is_sensitive = || varies() && n == self.moments.runs() as f64;
-        let responds_to =
-            |i: usize| self.spreads.get(i).is_some_and(|&spread| spread > 0.0) && is_sensitive();
+        let (count, [weight, squared_weights]) = (get(COUNT), planes.weights());
+        let is_infinite = || get(MIN) == f64::NEG_INFINITY || get(MAX) == f64::INFINITY;
+        let varies = || (TINY..f64::INFINITY).contains(&get(M2));
+        let variance = || match get(weight) - self.ddof * (get(squared_weights) / get(weight)) {
+            _ if count <= self.ddof || is_infinite() => f64::NAN,
+            _ if get(MIN) == get(MAX) => 0.0,
+            divisor if varies() => finite(get(M2) / divisor),
+            _ => f64::NAN,
+        };
+        let has_shape = || planes.higher_moments && varies() && (TINY..f64::INFINITY).contains(&get(M4));
+        let is_everywhere = || count == self.moments.runs() as f64 && !is_infinite();
+        let is_factor =
+            |factor| factor < planes.factors as usize && self.moments.groups() > 0 && is_everywhere();
         match statistic {
-            Count => n,
-            _ if n == 0.0 => f64::NAN,
-            Sum => n.mul_add(get(ORIGIN), get(SUM)),
-            Mean => get(ORIGIN) + get(SUM) / n,
-            Variance if n > self.ddof => get(M2) / (n - self.ddof),
-            Std if n > self.ddof => (get(M2) / (n - self.ddof)).sqrt(),
+            Count => count,
+            _ if count == 0.0 => f64::NAN,
+            Sum | Mean if is_infinite() => get(MIN) + get(MAX),
+            Sum => finite(get(weight).mul_add(get(ORIGIN), get(SUM))),
+            Mean => finite(get(ORIGIN) + get(SUM) / get(weight)),
+            Variance => variance(),
+            Std => variance().sqrt(),
             Min => get(MIN),
             Max => get(MAX),
-            Skewness if planes.higher_moments && varies() => get(M3) / get(M2) * (n / get(M2)).sqrt(),
-            Kurtosis if planes.higher_moments && varies() => get(M4) / get(M2) * (n / get(M2)) - 3.0,
-            Exceedance(i) if i < planes.thresholds as usize => get(planes.exceedances(i)) / n,
-            Pearson(i) if responds_to(i) => self.pearson(words, i).clamp(-1.0, 1.0),
-            Src(i) if responds_to(i) => self.src(words, i),
-            R2 if planes.parameters > 0 && is_sensitive() => {
-                let shares = (0..self.spreads.len()).map(|i| self.pearson(words, i) * self.src(words, i));
-                shares.sum::<f64>().clamp(0.0, 1.0)
+            Skewness if has_shape() => finite(get(M3) / get(M2) * (get(weight) / get(M2)).sqrt()),
+            Kurtosis if has_shape() => finite(get(M4) / get(M2) * (get(weight) / get(M2)) - 3.0),
+            Exceedance(i) if i < planes.thresholds as usize => get(planes.exceedances(i)) / get(weight),
+            Quantile(i) if i < plan.quantiles.len() => self.quantiles[cell * (plan.quantiles.len() + 1) + i],
+            Pearson(_) | CorrelationRatio(_) | Src(_) | R2
+                if plan.parameters > 0 && varies() && is_everywhere() =>
+            {
+                let spread = get(M2).sqrt();
+                let correlation = |i| self.regression.correlation(i, finite(get(planes.comoment(i))), spread);
+                self.regression.value(statistic, plan, correlation)
             }
-            SobolFirst(i) | SobolTotal(i) if planes.sobol && responds_to(i) => {
+            SobolFirst(i) | SobolTotal(i) if plan.saltelli.is_some() && is_factor(i) && varies() => {
                 let [count, sum, squares] = planes.pooled().map(get);
                 let [changes, products, squared_changes] = planes.contrasts(i).map(get);
                 // Half the pooled squares: the variance times the number of groups.
-                let scale = (squares - sum * (sum / count)) / 2.0;
+                let scale = finite((squares - sum * (sum / count)) / 2.0);
+                let mean = get(planes.group_means()) / (count / 2.0);
                 match statistic {
                     _ if scale <= count * f64::EPSILON * squares => f64::NAN,
-                    SobolFirst(_) => (products - get(SUM) / n * changes) / scale,
-                    _ => squared_changes / 2.0 / scale,
+                    SobolFirst(_) => finite((products - mean * changes) / scale),
+                    _ => finite(squared_changes / 2.0 / scale),
                 }
+            }
+            Mu(i) | MuStar(i) | Sigma(i) if is_factor(i) => {
+                let [mean, squares, sizes] = planes.effects(i).map(get);
+                let trajectories = self.moments.groups() as f64;
+                let change = match statistic {
+                    MuStar(_) => sizes / trajectories,
+                    Mu(_) if plan.is_directed(i) => mean,
+                    _ if plan.is_directed(i) && (varies() || get(MIN) == get(MAX)) => {
+                        (squares / (trajectories - 1.0)).sqrt()
+                    }
+                    _ => f64::NAN,
+                };
+                finite(change / plan.morris.unwrap_or(f64::NAN))
             }
             _ => f64::NAN,
         }
-    }
-
-    fn pearson(&self, words: &[f64], parameter: usize) -> f64 {
-        match self.spreads[parameter] {
-            0.0 => 0.0,
-            spread => {
-                Cell::get(words, self.planes.comoment(parameter)) / spread / Cell::get(words, M2).sqrt()
-            }
-        }
-    }
-
-    fn src(&self, words: &[f64], parameter: usize) -> f64 {
-        let n = self.spreads.len();
-        let row =
-            |inverse: &Vec<f64>| (0..n).map(|j| inverse[parameter * n + j] * self.pearson(words, j)).sum();
-        self.inverse.as_ref().map_or(f64::NAN, row)
     }
 }

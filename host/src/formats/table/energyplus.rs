@@ -3,12 +3,38 @@
 /// The heading of the labels in every time series that EnergyPlus writes.
 pub(super) const LABEL_NAME: &[u8] = b"Date/Time";
 
-/// From the finest to the coarsest.
-const FREQUENCIES: [&str; 7] = ["Each Call", "TimeStep", "Hourly", "Daily", "Monthly", "Annual", "RunPeriod"];
+/// How often a column has a value, from the finest to the coarsest.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Eq, Ord)]
+pub enum Frequency {
+    EachCall,
+    TimeStep,
+    Hourly,
+    Daily,
+    Monthly,
+    Annual,
+    RunPeriod,
+}
+
+const FREQUENCIES: [(&str, Frequency); 7] = [
+    ("Each Call", Frequency::EachCall),
+    ("TimeStep", Frequency::TimeStep),
+    ("Hourly", Frequency::Hourly),
+    ("Daily", Frequency::Daily),
+    ("Monthly", Frequency::Monthly),
+    ("Annual", Frequency::Annual),
+    ("RunPeriod", Frequency::RunPeriod),
+];
+
+impl Frequency {
+    /// That which ends a column's name.
+    pub fn of(name: &[u8]) -> Option<Self> {
+        Reporting::of(name).map(|reporting| reporting.frequency)
+    }
+}
 
 /// When a column has a value: the `(Hourly)` or `(Hourly:SCHEDULE)` that ends its name.
 struct Reporting<'a> {
-    coarseness: usize,
+    frequency: Frequency,
     schedule: &'a [u8],
 }
 
@@ -17,23 +43,26 @@ impl<'a> Reporting<'a> {
         let name = name.trim_ascii().strip_suffix(b")")?;
         memchr::memrchr_iter(b'(', name).find_map(|open| {
             let inside = &name[open + 1..];
-            let (frequency, schedule) = inside.split_at(memchr::memchr(b':', inside).unwrap_or(inside.len()));
-            let coarseness =
-                FREQUENCIES.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(frequency))?;
-            Some(Self { coarseness, schedule })
+            let (spelling, schedule) = inside.split_at(memchr::memchr(b':', inside).unwrap_or(inside.len()));
+            let (_, frequency) =
+                FREQUENCIES.iter().find(|(known, _)| known.as_bytes().eq_ignore_ascii_case(spelling))?;
+            Some(Self { frequency: *frequency, schedule })
         })
     }
 
     /// Whether `other` has a value in every row where this column has. Zones and systems have separate calls.
     fn implies(&self, other: &Self) -> bool {
-        self.coarseness > 0
-            && other.coarseness <= self.coarseness
+        self.frequency > Frequency::EachCall
+            && other.frequency <= self.frequency
             && (other.schedule.is_empty() || other.schedule == self.schedule)
     }
 }
 
-pub(super) fn is_each_call(name: &[u8]) -> bool {
-    Reporting::of(name).is_some_and(|reporting| reporting.coarseness == 0)
+/// Whether schedules may leave whole days without a row.
+pub(super) fn may_skip_days(names: &[Vec<u8>]) -> bool {
+    let may_skip =
+        |reporting: Reporting| !reporting.schedule.is_empty() || reporting.frequency > Frequency::Daily;
+    names.iter().all(|name| Reporting::of(name).is_some_and(may_skip))
 }
 
 /// The meaning of a row `label,,value`. The native writer also spells a value in the first column that way.

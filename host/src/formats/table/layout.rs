@@ -1,12 +1,12 @@
 //! A table without its numbers, and how two of them may differ.
 
+use std::cmp::Ordering;
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
 
 use hotloop_device::stats::fields::Shape;
 use serde::{Deserialize, Serialize};
 
-use super::quoted;
+use super::{Frequency, quoted};
 
 /// The most rows times columns that a table may have.
 pub const MAX_CELLS: usize = u32::MAX as usize;
@@ -16,6 +16,9 @@ pub const MAX_CELLS: usize = u32::MAX as usize;
 pub struct Layout {
     label_name: Vec<u8>,
     names: Vec<Vec<u8>>,
+    /// Empty, or one for each column, from a row of units.
+    #[serde(default)]
+    units: Vec<String>,
     labels: Vec<u8>,
     label_bounds: Vec<u32>,
 }
@@ -33,7 +36,21 @@ pub(super) fn same_text(a: &[u8], b: &[u8]) -> bool {
 impl Layout {
     /// A header with no rows yet.
     pub fn new(label_name: Vec<u8>, names: Vec<Vec<u8>>) -> Self {
-        Self { label_name, names, labels: Vec::new(), label_bounds: vec![0] }
+        Self { label_name, names, units: Vec::new(), labels: Vec::new(), label_bounds: vec![0] }
+    }
+
+    pub(super) fn with_units(self, units: Vec<String>) -> Self {
+        Self { units, ..self }
+    }
+
+    /// The same rows, with only these columns.
+    pub fn with_columns(&self, columns: &[usize]) -> Self {
+        let units = columns.iter().filter_map(|&column| self.units.get(column).cloned()).collect();
+        Self {
+            names: columns.iter().map(|&column| self.names[column].clone()).collect(),
+            units,
+            ..self.clone()
+        }
     }
 
     /// Adds a row, or says which limit it would pass.
@@ -69,6 +86,12 @@ impl Layout {
         &self.names
     }
 
+    /// A column's unit: from a row of units, or in square brackets in its name.
+    pub fn unit(&self, column: usize) -> String {
+        let own = self.units.get(column).filter(|unit| !unit.is_empty()).cloned();
+        own.unwrap_or_else(|| super::units::in_name(&self.names[column]))
+    }
+
     pub fn label(&self, row: usize) -> &[u8] {
         &self.labels[self.label_bounds[row] as usize..self.label_bounds[row + 1] as usize]
     }
@@ -84,6 +107,7 @@ impl Layout {
         bounds.len() > 1
             && bounds.is_sorted()
             && bounds[self.rows()] as usize == self.labels.len()
+            && [0, self.columns()].contains(&self.units.len())
             && (1..=MAX_CELLS).contains(&self.cells())
     }
 
@@ -93,59 +117,64 @@ impl Layout {
             && self.label_bounds.windows(2).all(|bounds| bounds[0] < bounds[1])
     }
 
-    /// Equal for layouts that [`Layout::columns_in`] accepts for each other.
-    pub fn signature(&self) -> u64 {
-        let mut names: Vec<Vec<u8>> = self.names.iter().map(|name| comparable(name).collect()).collect();
-        names.sort();
-        let mut text: Vec<u8> = comparable(&self.label_name).collect();
-        (0..self.rows()).for_each(|row| text.extend(comparable(self.label(row)).chain(*b"\n")));
-        let mut hasher = DefaultHasher::new();
-        (names, text).hash(&mut hasher);
-        hasher.finish()
-    }
-
-    /// For each column of `self`, its place in `other`; or how `other` differs, where `self` is from `source`.
-    pub fn columns_in(&self, other: &Self, source: &str) -> Result<Vec<usize>, String> {
+    /// Adds those of these columns of `other` that are not here, and gives the place here of each. The columns that
+    /// share a name are matched in order. This layout is from `source`, and stays as it is if the two do not fit.
+    pub fn unite(&mut self, other: &Self, columns: &[usize], source: &str) -> Result<Vec<usize>, String> {
         if !same_text(&self.label_name, &other.label_name) {
             let (found, expected) = (quoted(&other.label_name), quoted(&self.label_name));
             return Err(format!("its header starts with {found}, where {source} has {expected}"));
         }
-        let mut places: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
-        for (place, name) in other.names.iter().enumerate().rev() {
-            places.entry(comparable(name).collect()).or_default().push(place);
+        if self.units == other.units && columns.iter().map(|&column| &other.names[column]).eq(&self.names) {
+            return Ok((0..columns.len()).collect());
         }
-        let find = |name: &Vec<u8>| {
-            let place = places.get_mut(&comparable(name).collect::<Vec<_>>()).and_then(Vec::pop);
-            place.ok_or_else(|| format!("its header lacks the column {}, which {source} has", quoted(name)))
-        };
-        let order = self.names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-        if let Some(&extra) = places.values().flatten().min() {
-            return Err(format!(
-                "its header has the column {}, which {source} lacks",
-                quoted(&other.names[extra])
-            ));
+        let mut known: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
+        for (place, name) in self.names.iter().enumerate().rev() {
+            known.entry(comparable(name).collect()).or_default().push(place);
         }
+        let (mut places, mut added) = (Vec::new(), Vec::new());
+        for &column in columns {
+            let place =
+                known.get_mut(&comparable(&other.names[column]).collect::<Vec<_>>()).and_then(Vec::pop);
+            let units = place.and_then(|place| self.units.get(place).zip(other.units.get(column)));
+            if let Some((ours, theirs)) =
+                units.filter(|(ours, theirs)| !same_text(ours.as_bytes(), theirs.as_bytes()))
+            {
+                let name = quoted(&other.names[column]);
+                return Err(format!("its column {name} is in `{theirs}`, where {source} has `{ours}`"));
+            }
+            places.push(place.unwrap_or(self.columns() + added.len()));
+            added.extend(place.is_none().then_some(column));
+        }
+        if self.rows() * (self.columns() + added.len()) > MAX_CELLS {
+            return Err(format!("with its columns, the table has more than {MAX_CELLS} cells"));
+        }
+        if !self.units.is_empty() || !other.units.is_empty() {
+            self.units.resize(self.columns(), String::new());
+            self.units
+                .extend(added.iter().map(|&column| other.units.get(column).cloned().unwrap_or_default()));
+        }
+        self.names.extend(added.iter().map(|&column| other.names[column].clone()));
+        Ok(places)
+    }
 
-        let (rows, expected_rows) = (other.rows(), self.rows());
-        let first_difference =
-            (0..rows.min(expected_rows)).find(|&row| !same_text(self.label(row), other.label(row)));
-        let difference = match first_difference {
-            Some(row) => {
-                let (found, expected) = (quoted(other.label(row)), quoted(self.label(row)));
-                format!("row {} of its {rows} has the label {found}, where {source} has {expected}", row + 1)
-            }
-            None if rows < expected_rows => {
-                format!("it is cut short: it has {rows} rows, where {source} has {expected_rows}")
-            }
-            None if rows > expected_rows => format!("it has {rows} rows, where {source} has {expected_rows}"),
-            None => return Ok(order),
+    /// Whether this layout has fewer rows than `other`, which is from `source`, or as many, or more. The rows that
+    /// both have must have the same labels.
+    pub fn compare_rows(&self, other: &Self, source: &str) -> Result<Ordering, String> {
+        let rows = self.rows();
+        let Some(row) =
+            (0..rows.min(other.rows())).find(|&row| !same_text(self.label(row), other.label(row)))
+        else {
+            return Ok(rows.cmp(&other.rows()));
         };
-        Err(if self.names.iter().any(|name| super::energyplus::is_each_call(name)) {
-            format!(
-                "{difference}; `Each Call` rows follow each run's own time steps, so report at `TimeStep` instead"
-            )
+        let (found, expected) = (quoted(self.label(row)), quoted(other.label(row)));
+        let advice = if self.names.iter().any(|name| Frequency::of(name) == Some(Frequency::EachCall)) {
+            "`Each Call` rows follow each run's own time steps, so report at `TimeStep` instead"
         } else {
-            difference
-        })
+            "runs with other rows cannot be compared cell by cell"
+        };
+        Err(format!(
+            "row {} of its {rows} has the label {found}, where {source} has {expected}; {advice}",
+            row + 1
+        ))
     }
 }

@@ -1,23 +1,31 @@
 //! Simulation CSV: a header, then rows of one label and some numbers.
 //!
-//! [`read`] is the reference reader and takes every spelling that is not ambiguous. [`open_plain`] hands the rows
-//! of a plain file to a backend's fast path.
+//! [`read`] is the reference reader and takes every spelling that is not ambiguous. [`Opened::into_plain`] hands the
+//! rows of a plain file to a backend's fast path.
 
+mod calendar;
+mod digest;
 mod energyplus;
 mod head;
 mod layout;
 mod numbers;
+mod open;
 mod parameters;
-mod plain;
 mod read;
+mod time;
+mod units;
 mod write;
 
-pub use head::is_time_series;
+pub use calendar::{Calendar, Period, Piece};
+pub use digest::Digest;
+pub use energyplus::Frequency;
+pub use head::{Unreadable, is_time_series};
 pub use layout::{Layout, MAX_CELLS};
-pub use parameters::ParameterTable;
-pub use plain::{open_plain, outline};
+pub use open::{Opened, Plain, outline};
+pub use parameters::{Column, Content, ParameterTable};
 pub use read::{Table, read};
 pub use write::{Compression, as_text, write};
+pub(crate) use write::{push_number, push_text, write_blocks};
 
 /// A name, label or cell as a message shows it: short, and without control characters.
 pub(crate) fn quoted(text: &[u8]) -> String {
@@ -26,4 +34,9 @@ pub(crate) fn quoted(text: &[u8]) -> String {
     let shown: String =
         text.chars().take(LONGEST).map(|c| if c.is_control() { '\u{fffd}' } else { c }).collect();
     format!("`{shown}{}`", if text.chars().nth(LONGEST).is_some() { "..." } else { "" })
+}
+
+/// A field without its padding.
+pub(crate) fn text(field: &[u8]) -> String {
+    String::from_utf8_lossy(field.trim_ascii()).into_owned()
 }

@@ -2,14 +2,8 @@
 
 use super::quoted;
 
-/// What a cell holds.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Content {
-    Blank,
-    Number(f64),
-    /// NaN, an infinity, or a spreadsheet's mark for a missing value.
-    NotFinite,
-}
+/// EnergyPlus's spelling of NaN. Like its infinity, 1.797693134862316e308, it is too large for a double.
+const ENERGYPLUS_NAN: &[u8] = b"696539702293474";
 
 fn parse(text: &[u8]) -> Option<f64> {
     std::str::from_utf8(text).ok()?.parse().ok()
@@ -26,7 +20,7 @@ pub(super) fn is_number(text: &[u8]) -> bool {
     parse(text).or_else(|| parse_with_comma(text)).is_some()
 }
 
-fn is_missing_mark(text: &[u8]) -> bool {
+pub(super) fn is_missing_mark(text: &[u8]) -> bool {
     ["NA", "N/A", "#N/A"].iter().any(|mark| mark.as_bytes().eq_ignore_ascii_case(text))
 }
 
@@ -37,13 +31,6 @@ pub(super) fn is_words(text: &[u8]) -> bool {
         && !words.contains(char::is_numeric)
         && !is_number(text)
         && !is_missing_mark(text.trim_ascii())
-}
-
-/// Whether the text is a number, perhaps with a unit after it.
-pub(super) fn is_quantity(text: &[u8]) -> bool {
-    let text = text.trim_ascii();
-    let end = text.iter().position(|byte| !b"0123456789+-.,".contains(byte)).unwrap_or(text.len());
-    is_number(text) || (is_number(&text[..end]) && text.get(end) != Some(&b'_'))
 }
 
 /// Whether the number's mark could as well set off thousands, as in `1,234` and `1.234`.
@@ -89,11 +76,10 @@ impl Numbers {
         Self { point: Mark::default(), comma: Mark { is_decimal: separator == b';', ..Mark::default() } }
     }
 
-    pub(super) fn read(&mut self, text: &[u8], line: u64) -> Result<Content, String> {
+    /// The number in a cell that is not blank, or NaN if it says that there is none.
+    pub(super) fn read(&mut self, text: &[u8], line: u64) -> Result<f64, String> {
         let text = text.trim_ascii();
-        let value = if text.is_empty() {
-            return Ok(Content::Blank);
-        } else if let Some(value) = parse(text) {
+        let value = if let Some(value) = parse(text) {
             if text.contains(&b'.') {
                 self.point.see(text, line);
             }
@@ -109,7 +95,8 @@ impl Numbers {
                 quoted(text)
             ));
         };
-        Ok(if value.is_finite() { Content::Number(value) } else { Content::NotFinite })
+        let is_nan = value.is_infinite() && memchr::memmem::find(text, ENERGYPLUS_NAN).is_some();
+        Ok(if is_nan { f64::NAN } else { value })
     }
 
     /// The line and the cause, if some mark cannot safely be read as a decimal one.

@@ -1,32 +1,144 @@
-//! The table of each run's parameters.
+//! The table of each run's parameters: its columns, and what each holds.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
-use super::head::{Head, is_blank};
-use super::numbers::{Content, Numbers, is_number, is_quantity};
-use super::quoted;
+use super::head::{Head, Unreadable, is_blank};
+use super::numbers::{Numbers, is_missing_mark, is_number};
+use super::time::Time;
+use super::units::is_unit;
+use super::{Digest, quoted, text};
 use crate::{Error, Result};
 
-/// Headings that mark the column of run names even when those are numbers. pandas leaves its index unnamed.
-const KEY_NAMES: [&str; 12] =
-    ["run", "runid", "runname", "id", "case", "name", "folder", "file", "sample", "simulation", "index", ""];
+/// Headings of a column that names or numbers the runs, without spaces, dashes or capitals.
+const KEY_NAMES: [&str; 21] = [
+    "run",
+    "runid",
+    "runname",
+    "runno",
+    "runnumber",
+    "id",
+    "case",
+    "caseid",
+    "name",
+    "folder",
+    "file",
+    "sample",
+    "sampleid",
+    "simulation",
+    "simulationid",
+    "simid",
+    "job",
+    "jobid",
+    "jobname",
+    "buildingid",
+    "bldgid",
+];
+/// Headings of a column that only counts the rows, as those of pandas and jEPlus do.
+const INDEX_NAMES: [&str; 9] = ["", "#", "index", "idx", "unnamed:0", "level0", "no", "no.", "row"];
+
+fn plain(name: &str) -> String {
+    name.to_lowercase().replace([' ', '_', '-'], "")
+}
+
+/// What the cells of a column are.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Content {
+    Numbers(Vec<f64>),
+    /// Words or codes, in every row.
+    Words,
+    /// Words, but not in every row; or nothing at all.
+    Remarks,
+    /// Numbers, but for the cell in this row, which has this fault.
+    Faulty(usize, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    /// `x1`, `x2` and so on if the file has no header.
+    pub name: String,
+    pub cells: Vec<String>,
+    pub content: Content,
+}
 
 /// A row for each run.
 #[derive(Clone, Debug)]
 pub struct ParameterTable {
     pub path: PathBuf,
-    /// The parameters; `x1`, `x2` and so on if the file has no header.
-    pub names: Vec<String>,
-    /// The run that each row names, if a column does.
-    pub keys: Option<Vec<String>>,
-    pub rows: Vec<Vec<f64>>,
-    /// What the reader left out.
-    pub notes: Vec<String>,
+    pub has_header: bool,
+    pub columns: Vec<Column>,
+    /// The line of each row.
+    pub lines: Vec<u64>,
+    pub digest: Digest,
 }
 
-fn text(field: &[u8]) -> String {
-    String::from_utf8_lossy(field.trim_ascii()).into_owned()
+impl Column {
+    /// If its heading says that it names the runs: how surely, from 0 for the surest.
+    pub fn key_rank(&self) -> Option<usize> {
+        let name = plain(&self.name);
+        KEY_NAMES.contains(&&*name).then(|| usize::from(!name.starts_with("run")))
+    }
+
+    pub fn has_index_name(&self) -> bool {
+        INDEX_NAMES.contains(&&*plain(&self.name))
+    }
+
+    pub fn is_distinct(&self) -> bool {
+        self.cells.iter().collect::<HashSet<_>>().len() == self.cells.len()
+    }
+
+    /// The different cells, in order.
+    pub fn levels(&self) -> Vec<String> {
+        self.cells.iter().collect::<BTreeSet<_>>().into_iter().cloned().collect()
+    }
+}
+
+/// Whether the text is a number with a unit, a currency or separators of thousands. `4C` and `2x6` are codes.
+fn is_quantity(cell: &str) -> bool {
+    let cell = cell.trim_start_matches(['$', '€', '£', '+', '-', ' ']);
+    let rest = cell.trim_start_matches(|c: char| c.is_ascii_digit() || ".,' \u{a0}\u{202f}".contains(c));
+    let is_code = cell.len() == 2 && cell.ends_with(|c: char| c.is_ascii_alphabetic());
+    let is_unit = is_unit(rest.as_bytes()) && !rest.starts_with(['-', '_', ':', '+']);
+    cell.starts_with(|c: char| c.is_ascii_digit())
+        && is_unit
+        && !is_code
+        && Time::any(cell.as_bytes()).is_none()
+}
+
+fn content(cells: &[String], lines: &[u64], numbers: &mut Numbers) -> Content {
+    let is_numeric = |cell: &String| is_number(cell.as_bytes()) || is_quantity(cell);
+    // The climate zones 7 and 8 stand beside 4C and 5A.
+    let is_code =
+        |cell: &String| matches!(cell.as_bytes(), [b'0'..=b'9'] | [b'0'..=b'9', b'A'..=b'Z' | b'a'..=b'z']);
+    let numeric = cells.iter().filter(|cell| is_numeric(cell)).count();
+    let words =
+        cells.iter().filter(|cell| !cell.is_empty() && !is_missing_mark(cell.as_bytes())).count() - numeric;
+    if numeric < words.max(1) || (words > 0 && cells.iter().all(is_code)) {
+        return if cells.iter().any(String::is_empty) { Content::Remarks } else { Content::Words };
+    }
+    let mut values = Vec::new();
+    for (row, (cell, &line)) in cells.iter().zip(lines).enumerate() {
+        match if cell.is_empty() { Ok(f64::NAN) } else { numbers.read(cell.as_bytes(), line) } {
+            Ok(value) if value.is_finite() => values.push(value),
+            Ok(_) => {
+                return Content::Faulty(
+                    row,
+                    "the value is missing or not finite; every run needs a number for it".into(),
+                );
+            }
+            Err(cause) => return Content::Faulty(row, cause),
+        }
+    }
+    Content::Numbers(values)
+}
+
+/// Whether what seems the header is the first row: it has numbers just where the next has, and no name for the runs.
+fn lacks_header(head: &Head, header: &[Vec<u8>], next: &[Vec<u8>]) -> bool {
+    let has_number = |field: &Vec<u8>| is_number(field) || is_missing_mark(field.trim_ascii());
+    let is_heading = KEY_NAMES.iter().chain(&INDEX_NAMES).any(|name| *name == plain(&text(&header[0])));
+    header.iter().any(|field| is_number(field))
+        && header.iter().zip(next).all(|(above, below)| has_number(above) || !is_number(below))
+        && !(is_heading || (head.separator != b' ' && head.counts_its_columns()))
 }
 
 impl ParameterTable {
@@ -35,106 +147,74 @@ impl ParameterTable {
 
     /// Reads a CSV file, or the bare numbers that `numpy.savetxt` writes.
     pub fn read(path: &Path) -> Result<Self> {
-        let mut head = Head::read(path)?;
+        Head::read(path).and_then(Self::below).map_err(|unreadable| unreadable.error)
+    }
+
+    fn below(mut head: Head) -> Result<Self, Unreadable> {
+        let path = &head.path.clone();
         let is_spaced = head.separator == b' ';
         let fields = |record: &mut dyn Iterator<Item = &[u8]>| -> Vec<Vec<u8>> {
             record.filter(|field| !(is_spaced && is_blank(field))).map(<[u8]>::to_vec).collect()
         };
         let mut header = fields(&mut head.header.iter().map(Vec::as_slice));
-        if is_spaced && header[0] == b"#" {
-            header.remove(0);
-        }
         let header_line = head.header_line;
+        let at_header = |cause: String| Err(Error::at_line(path, header_line, cause).into());
+        // `numpy.savetxt` writes its header as a comment.
+        if is_spaced && header.len() > 1 && header[0] == b"#" {
+            header.remove(0);
+        } else if let Some(name) = header[0].strip_prefix(b"# ").filter(|name| !is_blank(name)) {
+            header[0] = name.to_vec();
+        }
         if header.len() > Self::MAX_PARAMETERS + 1 {
-            return Err(Error::at_line(
-                path,
-                header_line,
-                format!("more than {} parameters", Self::MAX_PARAMETERS),
-            ));
+            return at_header(format!("more than {} parameters", Self::MAX_PARAMETERS));
         }
-        let mut records = Vec::new();
-        if header.iter().all(|field| is_number(field)) {
-            let names = (1..=header.len()).map(|column| format!("x{column}").into_bytes()).collect();
-            records.push((header_line, std::mem::replace(&mut header, names)));
+        let mut names = HashSet::new();
+        let next = head.first_row().map_or(Vec::new(), |row| fields(&mut row.iter()));
+        let has_header = !lacks_header(&head, &header, &next);
+        if !has_header {
+            // A first column of words names the runs, so the parameters start after it.
+            let first = usize::from(is_number(&header[0]));
+            header = (first..first + header.len()).map(|column| format!("x{column}").into_bytes()).collect();
+            head.name_columns(header.clone());
+        } else if let Some(name) =
+            header.iter().find(|name| !is_blank(name) && !names.insert(name.trim_ascii()))
+        {
+            return at_header(format!("two columns are named {}", quoted(name)));
         }
-        head.for_each_record(path, |record, line| {
-            let mut record = fields(&mut record.iter());
+
+        let (mut lines, mut columns) = (Vec::new(), vec![Vec::new(); header.len()]);
+        head.for_each_record(|record, line| {
+            let record = fields(&mut record.iter());
             if record.iter().skip(header.len()).any(|field| !is_blank(field)) {
                 return Err(format!("this row has more fields than the {} of the header", header.len()));
             }
-            record.resize(header.len(), Vec::new());
-            records.push((line, record));
+            lines.push(line);
+            let cell = |column: usize| record.get(column).map_or(String::new(), |field| text(field));
+            columns.iter_mut().enumerate().for_each(|(column, cells)| cells.push(cell(column)));
             Ok(())
         })?;
-        if records.is_empty() {
-            return Err(Error::in_file(path, "there are no rows below the header; give one for each run"));
-        }
-
-        let cells = |column: usize| records.iter().map(move |(_, record)| record[column].as_slice());
-        let has_numbers = |&column: &usize| cells(column).any(is_quantity);
-        let is_key_name = |&column: &usize| {
-            let name = text(&header[column]).to_lowercase().replace([' ', '_', '-'], "");
-            KEY_NAMES.contains(&name.as_str()) && cells(column).any(|cell| !is_blank(cell))
-        };
-        let is_distinct = |&column: &usize| cells(column).collect::<HashSet<_>>().len() == records.len();
-        let columns = || 0..header.len();
-        let key = (columns().filter(is_key_name).min_by_key(has_numbers))
-            .or_else(|| columns().find(|column| !has_numbers(column) && is_distinct(column)));
-
-        let mut table = Self {
-            path: path.to_owned(),
-            names: Vec::new(),
-            keys: None,
-            rows: Vec::new(),
-            notes: Vec::new(),
-        };
-        let mut parameters = Vec::new();
-        for column in columns().filter(|&column| Some(column) != key) {
-            let name = text(&header[column]);
-            if has_numbers(&column) && !is_key_name(&column) {
-                if table.names.contains(&name) {
-                    return Err(Error::at_line(path, header_line, format!("two columns are named `{name}`")));
-                }
-                table.names.push(name);
-                parameters.push(column);
-            } else if cells(column).any(|cell| !is_blank(cell)) {
-                table.notes.push(format!(
-                    "the column {} is no numeric parameter and was passed over",
-                    quoted(&header[column])
-                ));
-            }
-        }
-        if parameters.is_empty() {
-            return Err(Error::at_line(path, header_line, "no column below this header holds plain numbers"));
+        if lines.is_empty() {
+            return Err(
+                Error::in_file(path, "there are no rows below the header; give one for each run").into()
+            );
         }
 
         let mut numbers = Numbers::new(head.separator);
-        for (line, record) in &records {
-            let value = |&column: &usize| {
-                let cause = match numbers.read(&record[column], *line) {
-                    Ok(Content::Number(value)) => return Ok(value),
-                    Ok(_) => "the value is missing or not finite; every run needs a number for it".to_owned(),
-                    Err(cause) => cause,
-                };
-                Err(Error::at_line(path, *line, format!("under {}, {cause}", quoted(&header[column]))))
-            };
-            table.rows.push(parameters.iter().map(value).collect::<Result<_>>()?);
-        }
+        let column = |(name, cells): (&Vec<u8>, Vec<String>)| Column {
+            name: text(name),
+            content: content(&cells, &lines, &mut numbers),
+            cells,
+        };
+        let columns = header.iter().zip(columns).map(column).collect();
         if let Some((line, cause)) = numbers.doubt() {
-            return Err(Error::at_line(path, line, cause));
+            return Err(Error::at_line(path, line, cause).into());
         }
-        if let Some(key) = key {
-            let mut seen = HashSet::new();
-            let mut repeats = records.iter().filter(|(_, record)| !seen.insert(record[key].trim_ascii()));
-            if let Some((line, record)) = repeats.next() {
-                return Err(Error::at_line(
-                    path,
-                    *line,
-                    format!("a second row for the run {}", quoted(&record[key])),
-                ));
-            }
-            table.keys = Some(cells(key).map(text).collect());
-        }
-        Ok(table)
+        Ok(Self {
+            path: path.to_owned(),
+            has_header,
+            columns,
+            lines,
+            digest: head.digest.get().copied().unwrap_or_default(),
+        })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::energyplus::{self, LoneValue};
-use super::head::{Head, is_blank, is_label_name, is_padded};
-use super::layout::{Layout, same_text};
-use super::numbers::{Content, Numbers, is_number, is_words};
-use super::quoted;
+use super::energyplus::LoneValue;
+use super::head::{Unreadable, is_blank, is_padded};
+use super::numbers::{Numbers, is_number};
+use super::open::Role;
+use super::{Digest, Layout, Opened, quoted};
 use crate::{Error, Result};
 
 /// One run's table.
@@ -17,6 +17,7 @@ pub struct Table {
     pub notes: Vec<String>,
     /// Whether the last line has no line end, as when the file is cut short there.
     pub is_unterminated: bool,
+    pub digest: Digest,
     /// The rows end to end, each up to its last filled cell.
     cells: Vec<f64>,
     row_ends: Vec<usize>,
@@ -28,104 +29,59 @@ impl Table {
         &self.cells[row.checked_sub(1).map_or(0, |above| self.row_ends[above])..self.row_ends[row]]
     }
 
-    /// Every cell, row by row, of the given columns. NaN stands for an absent value.
-    pub fn values(&self, columns: &[usize]) -> Vec<f64> {
+    /// Every cell, row by row, of a table in which each of `columns` is one of these or absent. NaN stands for an
+    /// absent value.
+    pub fn values(&self, columns: &[Option<usize>]) -> Vec<f64> {
         let mut values = Vec::with_capacity(self.layout.rows() * columns.len());
         for row in (0..self.layout.rows()).map(|row| self.row(row)) {
-            values.extend(columns.iter().map(|&column| row.get(column).copied().unwrap_or(f64::NAN)));
+            values.extend(
+                columns.iter().map(|column| column.and_then(|at| row.get(at)).copied().unwrap_or(f64::NAN)),
+            );
         }
         values
     }
 }
 
-/// What a field of each record is.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Role {
-    Label,
-    Value(usize),
-    /// A column of words, such as remarks.
-    Remark,
-    Unnamed,
-}
-
-/// The role of each of the header's fields, and the layout that they start.
-pub(super) fn roles(head: &Head, label_name: Option<&[u8]>) -> (Vec<Role>, Layout) {
-    let header = &head.header;
-    let by_name = || header.iter().position(|field| label_name.is_some_and(|name| same_text(field, name)));
-    let label = header.iter().position(|field| is_label_name(field)).or_else(by_name).unwrap_or(0);
-    let mut names = Vec::new();
-    let mut role = |(place, name): (usize, &Vec<u8>)| {
-        if place == label {
-            Role::Label
-        } else if is_blank(name) {
-            Role::Unnamed
-        } else if head.first_row.as_ref().and_then(|row| row.get(place)).is_some_and(is_words) {
-            Role::Remark
-        } else {
-            names.push(name.trim_ascii().to_vec());
-            Role::Value(names.len() - 1)
-        }
-    };
-    let roles = header.iter().enumerate().map(&mut role).collect();
-    (roles, Layout::new(header[label].trim_ascii().to_vec(), names))
-}
-
 /// Reads a table, plain or gzipped. `label_name` finds the labels in a file whose columns are in another order.
 pub fn read(path: &Path, label_name: Option<&[u8]>) -> Result<Table> {
-    let mut head = Head::read(path)?;
-    if head.separator == b' ' {
-        let cause = "no commas, semicolons or tabs separate the columns, and spaces cannot show which cells are \
-                     blank; write the table as .csv or .tab";
-        return Err(Error::at_line(path, head.header_line, cause));
-    }
-    let mut notes = Vec::new();
-    if head.has_title {
-        notes.push(format!("the text above the header on line {} was passed over", head.header_line));
-    }
-    if let Some(joined) = energyplus::rejoined(&head.header).filter(|_| head.separator == b',') {
-        let mut widest = 0;
-        Head::read(path)?.for_each_record(path, |record, _| {
-            widest = widest.max(record.len());
-            Ok(())
-        })?;
-        if widest <= joined.len() {
-            notes.push("names with unquoted commas were put together again".into());
-            head.header = joined;
-        }
-    }
-    let (roles, layout) = roles(&head, label_name);
-    if layout.columns() == 0 {
-        let cause =
-            "no column of numbers follows this header; a table has one header line, then labels and numbers";
-        return Err(Error::at_line(path, head.header_line, cause));
-    }
-    if layout.names().iter().all(|name| is_number(name)) {
-        notes.push(format!("line {} was taken as the header, though it holds numbers", head.header_line));
-    }
-    for (_, name) in roles.iter().zip(&head.header).filter(|(role, _)| **role == Role::Remark) {
-        notes.push(format!("the column {} holds words and was passed over", quoted(name)));
-    }
+    Opened::at(path, label_name).and_then(Opened::read).map_err(|unreadable| unreadable.error)
+}
 
-    let mut rows = Rows {
-        lone_value: LoneValue::under(layout.names(), head.is_padded),
-        table: Table { layout, notes, is_unterminated: false, cells: Vec::new(), row_ends: Vec::new() },
-        roles,
-        header: head.header.clone(),
-        numbers: Numbers::new(head.separator),
-        shifted: 0,
-        not_finite: None,
-        line: 0,
-        last_width: 0,
-        widest: 0,
-    };
-    let pads_rows = head.first_row.as_ref().is_some_and(is_padded);
-    let unterminated = head.for_each_record(path, |record, line| rows.push(record, line))?;
-    if let Some(last_byte) = unterminated
-        && (rows.last_width < rows.widest || (pads_rows && last_byte != b' '))
-    {
-        return Err(Error::at_line(path, rows.line, "the file is cut short in the middle of this line"));
+impl Opened {
+    /// Reads the rows with the csv crate.
+    pub fn read(self) -> Result<Table, Unreadable> {
+        let Self { mut head, roles, layout, notes } = self;
+        let digest = Digest::default();
+        let mut rows = Rows {
+            lone_value: LoneValue::under(layout.names(), head.is_padded),
+            table: Table {
+                layout,
+                notes,
+                is_unterminated: false,
+                digest,
+                cells: Vec::new(),
+                row_ends: Vec::new(),
+            },
+            roles,
+            header: head.header.clone(),
+            numbers: Numbers::new(head.separator),
+            shifted: 0,
+            odd: Default::default(),
+            line: 0,
+            last_width: 0,
+            widest: 0,
+        };
+        let pads_rows = head.first_row().is_some_and(is_padded);
+        let unterminated = head.for_each_record(|record, line| rows.push(record, line))?;
+        if let Some(last_byte) = unterminated
+            && (rows.last_width < rows.widest || (pads_rows && last_byte != b' '))
+        {
+            let cause = "the file is cut short in the middle of this line";
+            return Err(Unreadable::cut_short(Error::at_line(&head.path, rows.line, cause)));
+        }
+        rows.table.digest = head.digest.get().copied().unwrap_or(digest);
+        rows.finish(&head.path, unterminated.is_some())
     }
-    rows.finish(path, unterminated.is_some())
 }
 
 /// A table while its records are read.
@@ -136,8 +92,8 @@ struct Rows {
     numbers: Numbers,
     lone_value: LoneValue,
     shifted: usize,
-    /// How many cells are not finite, and where the first is.
-    not_finite: Option<(usize, String)>,
+    /// How many cells are NaN, and how many infinite; and where the first of each is.
+    odd: [Option<(usize, String)>; 2],
     line: u64,
     last_width: usize,
     widest: usize,
@@ -149,28 +105,25 @@ impl Rows {
         let is_shifted = self.is_shifted(record)?;
         self.shifted += usize::from(is_shifted);
         let start = self.table.cells.len();
-        let mut label: &[u8] = &[];
+        let (mut label, mut clock): (&[u8], Option<&[u8]>) = (&[], None);
         for (place, field) in record.iter().enumerate() {
             let place = if is_shifted && place == 2 { 1 } else { place };
             let name = || quoted(&self.header[place]);
             match self.roles.get(place) {
                 Some(Role::Label) => label = field,
                 _ if is_blank(field) => {}
+                Some(Role::Clock) => clock = Some(field.trim_ascii()),
                 Some(&Role::Value(column)) => {
-                    match self
+                    let value = self
                         .numbers
                         .read(field, line)
-                        .map_err(|cause| format!("under {}, {cause}", name()))?
-                    {
-                        Content::Number(value) => {
-                            self.table.cells.resize(start + column, f64::NAN);
-                            self.table.cells.push(value);
-                        }
-                        _ => {
-                            let first = || (0, format!("{} on line {line} under {}", quoted(field), name()));
-                            self.not_finite.get_or_insert_with(first).0 += 1;
-                        }
+                        .map_err(|cause| format!("under {}, {cause}", name()))?;
+                    if !value.is_finite() {
+                        let first = || (0, format!("{} on line {line} under {}", quoted(field), name()));
+                        self.odd[usize::from(value.is_infinite())].get_or_insert_with(first).0 += 1;
                     }
+                    self.table.cells.resize(start + column, f64::NAN);
+                    self.table.cells.push(value);
                 }
                 Some(Role::Remark) if is_number(field) => {
                     return Err(format!(
@@ -178,7 +131,7 @@ impl Rows {
                         name()
                     ));
                 }
-                Some(Role::Remark) => {}
+                Some(Role::Remark | Role::Time) => {}
                 Some(Role::Unnamed) | None => {
                     return Err(format!(
                         "field {} holds {}, but has no name in the header",
@@ -189,7 +142,10 @@ impl Rows {
             }
         }
         self.table.row_ends.push(self.table.cells.len());
-        self.table.layout.push_row(label)
+        match clock {
+            Some(clock) => self.table.layout.push_row(&[label.trim_ascii_end(), b" ", clock].concat()),
+            None => self.table.layout.push_row(label),
+        }
     }
 
     /// Whether the record is `label,,value`, with a value that belongs in the first column.
@@ -209,13 +165,13 @@ impl Rows {
         Ok(is_lone)
     }
 
-    fn finish(self, path: &Path, is_unterminated: bool) -> Result<Table> {
+    fn finish(self, path: &Path, is_unterminated: bool) -> Result<Table, Unreadable> {
         let mut table = Table { is_unterminated, ..self.table };
         if let Some((line, cause)) = self.numbers.doubt() {
-            return Err(Error::at_line(path, line, cause));
+            return Err(Error::at_line(path, line, cause).into());
         }
         if table.layout.rows() == 0 {
-            return Err(Error::in_file(path, "there are no rows below the header"));
+            return Err(Unreadable::cut_short(Error::in_file(path, "there are no rows below the header")));
         }
         if self.shifted > 0 {
             table.notes.push(format!(
@@ -224,10 +180,10 @@ impl Rows {
                 quoted(&table.layout.names()[0])
             ));
         }
-        if let Some((count, first)) = self.not_finite {
+        for (odd, what) in self.odd.into_iter().zip(["NaN, and count as absent", "infinite"]) {
             table
                 .notes
-                .push(format!("{count} cells are NaN or infinite and count as absent; the first is {first}"));
+                .extend(odd.map(|(count, first)| format!("{count} cells are {what}; the first is {first}")));
         }
         if is_unterminated {
             table

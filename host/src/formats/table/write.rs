@@ -48,7 +48,8 @@ pub fn as_text(field: &[u8]) -> Cow<'_, [u8]> {
     if is_formula { [b"'", field].concat().into() } else { field.into() }
 }
 
-fn push_text(line: &mut Vec<u8>, field: &[u8]) {
+/// Appends a field that stays text in any spreadsheet.
+pub(crate) fn push_text(line: &mut Vec<u8>, field: &[u8]) {
     let field = as_text(field);
     // Semicolons and tabs separate fields in some spreadsheets, where a formula could follow them.
     if field.iter().any(|byte| b",;\t\"\r\n".contains(byte)) {
@@ -60,7 +61,17 @@ fn push_text(line: &mut Vec<u8>, field: &[u8]) {
     }
 }
 
-/// Whole numbers lose their `.0` if `are_counts`.
+/// Appends a comma and a value that reads back exactly; nothing for NaN. A count has no `.0`.
+#[inline]
+pub(crate) fn push_number(line: &mut Vec<u8>, value: f64, is_count: bool) {
+    line.push(b',');
+    if !value.is_nan() {
+        let mut digits = zmij::Buffer::new();
+        let number = digits.format(value);
+        line.extend_from_slice(number.strip_suffix(".0").filter(|_| is_count).unwrap_or(number).as_bytes());
+    }
+}
+
 fn format_rows(
     layout: &Layout,
     rows: Range<usize>,
@@ -76,16 +87,10 @@ fn format_rows(
         }
         text.push(b'\n');
     }
-    let mut digits = zmij::Buffer::new();
     for row in rows {
         push_text(&mut text, layout.label(row));
         for value in (row * layout.columns()..).take(layout.columns()).map(value) {
-            text.push(b',');
-            if !value.is_nan() {
-                let number = digits.format(value);
-                let number = if are_counts { number.strip_suffix(".0").unwrap_or(number) } else { number };
-                text.extend_from_slice(number.as_bytes());
-            }
+            push_number(&mut text, value, are_counts);
         }
         text.push(b'\n');
     }
@@ -95,9 +100,9 @@ fn format_rows(
 /// Deflates a block so that others can follow it in the same stream.
 ///
 /// The digits of full-precision numbers do not repeat, and looking for repeats costs several times as much as
-/// coding them. So that is done only in text of short fields.
-fn deflate(text: &[u8], cells: usize) -> io::Result<Vec<u8>> {
-    let strategy = if text.len() > 8 * cells { Strategy::HuffmanOnly } else { Strategy::Default };
+/// coding them. So that is done only in text that `repeats`.
+fn deflate(text: &[u8], repeats: bool) -> io::Result<Vec<u8>> {
+    let strategy = if repeats { Strategy::Default } else { Strategy::HuffmanOnly };
     let config = DeflateConfig { level: 2, window_bits: -15, strategy, ..DeflateConfig::default() };
     let mut stream = Deflate::new_with_config(config);
     let mut packed = vec![0; zlib_rs::compress_bound(text.len()) + 64];
@@ -108,18 +113,15 @@ fn deflate(text: &[u8], cells: usize) -> io::Result<Vec<u8>> {
     Ok(packed)
 }
 
-/// Makes blocks of rows in parallel, and hands them to `take` in order.
+/// Makes blocks in parallel, and hands them to `take` in order.
 fn for_each_block<T: Send>(
-    layout: &Layout,
-    make: impl Fn(Range<usize>) -> T + Sync,
+    blocks: usize,
+    make: impl Fn(usize) -> T + Sync,
     mut take: impl FnMut(T) -> io::Result<()>,
 ) -> io::Result<()> {
-    let height = BLOCK_CELLS.div_ceil(layout.columns());
-    let starts: Vec<_> = (0..layout.rows()).step_by(height).collect();
-    starts.chunks(WAVE_BLOCKS).try_for_each(|wave| {
-        let blocks: Vec<_> =
-            wave.par_iter().map(|&start| make(start..layout.rows().min(start + height))).collect();
-        blocks.into_iter().try_for_each(&mut take)
+    (0..blocks).step_by(WAVE_BLOCKS).try_for_each(|first| {
+        let wave: Vec<_> = (first..blocks.min(first + WAVE_BLOCKS)).into_par_iter().map(&make).collect();
+        wave.into_iter().try_for_each(&mut take)
     })
 }
 
@@ -132,24 +134,39 @@ pub fn write(
     are_counts: bool,
     value: &(dyn Fn(usize) -> f64 + Sync),
 ) -> Result<Staged> {
-    let format = |rows| format_rows(layout, rows, are_counts, value);
+    let height = BLOCK_CELLS.div_ceil(layout.columns());
+    write_blocks(path, compression, layout.rows().div_ceil(height), &|block| {
+        let rows = block * height..layout.rows().min((block + 1) * height);
+        let text = format_rows(layout, rows.clone(), are_counts, value);
+        let has_short_fields = text.len() <= 8 * rows.len() * layout.columns();
+        (text, has_short_fields)
+    })
+}
+
+/// Writes each block's text in turn. `format` also says whether words repeat in it.
+pub(crate) fn write_blocks(
+    path: &Path,
+    compression: Compression,
+    blocks: usize,
+    format: &(dyn Fn(usize) -> (Vec<u8>, bool) + Sync),
+) -> Result<Staged> {
     Staged::write(path, |file| match compression {
-        Compression::None => for_each_block(layout, format, |text| file.write_all(&text)),
+        Compression::None => for_each_block(blocks, format, |(text, _)| file.write_all(&text)),
         Compression::Zstd => {
             let mut frame = zstd::Encoder::new(file, 1)?;
             frame.include_checksum(true)?;
-            for_each_block(layout, format, |text| frame.write_all(&text))?;
+            for_each_block(blocks, format, |(text, _)| frame.write_all(&text))?;
             frame.finish().map(drop)
         }
         // One gzip member, since some readers stop silently after the first.
         Compression::Gzip => {
             file.write_all(&GZIP_HEADER)?;
             let (mut checksum, mut length) = (0, 0);
-            let pack = |rows: Range<usize>| {
-                let text = format(rows.clone());
-                (deflate(&text, rows.len() * layout.columns()), crc32(0, &text), text.len() as u64)
+            let pack = |block| {
+                let (text, repeats) = format(block);
+                (deflate(&text, repeats), crc32(0, &text), text.len() as u64)
             };
-            for_each_block(layout, pack, |(packed, block_checksum, block_length)| {
+            for_each_block(blocks, pack, |(packed, block_checksum, block_length)| {
                 checksum = crc32_combine(checksum, block_checksum, block_length);
                 length += block_length;
                 file.write_all(&packed?)
