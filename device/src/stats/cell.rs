@@ -135,7 +135,8 @@ pub fn update(
     (value, weight): (f64, f64),
     inputs: impl Fn(usize) -> f64,
 ) {
-    let [count, origin, sum, m2, min, max] = [COUNT, ORIGIN, SUM, M2, MIN, MAX].map(|plane| cell.get(plane));
+    let (count, origin, sum) = (cell.get(COUNT), cell.get(ORIGIN), cell.get(SUM));
+    let (m2, min, max) = (cell.get(M2), cell.get(MIN), cell.get(MAX));
     if value.is_nan() {
         return;
     }

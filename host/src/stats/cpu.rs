@@ -40,6 +40,13 @@ pub(super) fn update(words: &mut [f64], planes: Planes, slots: &[f64], cells: us
         let values = |slot: usize| &slots[slot * cells + tile * TILE..][..lanes];
         for update in updates {
             match *update {
+                // With the planes known to the compiler, the usual case has no loops and no tests of bounds.
+                Update::Run { slot, .. } if planes == Planes::default() => {
+                    let words = &mut words[..TILE * Planes::default().count()];
+                    for (lane, &value) in (0..TILE).zip(values(slot)) {
+                        cell::update(&mut words[lane..], Planes::default(), (value, 1.0), |_| 0.0);
+                    }
+                }
                 Update::Run { slot, weight, ref inputs } => {
                     for (lane, &value) in values(slot).iter().enumerate() {
                         cell::update(&mut words[lane..], planes, (value, weight), |input| inputs[input]);

@@ -27,7 +27,7 @@ pub(crate) struct Sample<'a> {
     pub groups: Vec<Vec<usize>>,
 }
 
-/// One quantity's statistics. Its mean, its standard deviation and its sensitivities have intervals.
+/// One quantity's statistics. Its mean and its sensitivities have intervals.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Analysis(Vec<(Statistic, Estimate)>);
 
@@ -111,7 +111,7 @@ struct Resampled<'a> {
     sample: &'a Sample<'a>,
     weights: Vec<f64>,
     runs: Bootstrap,
-    /// Each draw's sum of the weights, and of their squares.
+    /// Each draw's sum of the weights.
     totals: Mat<f64>,
     /// A column for each, centred.
     regressors: Mat<f64>,
@@ -127,7 +127,7 @@ impl<'a> Resampled<'a> {
         let (plan, n) = (sample.plan, present.len());
         let weights: Vec<_> = present.iter().map(|&run| sample.weights[run]).collect();
         let runs = Bootstrap::new(n);
-        let totals = runs.sums(Mat::from_fn(n, 2, |run, power| weights[run].powi(1 + power as i32)).as_ref());
+        let totals = runs.sums(Mat::from_fn(n, 1, |run, _| weights[run]).as_ref());
 
         let rows: Vec<_> = present.iter().map(|&run| plan.regressors_of(sample.parameters[run])).collect();
         let width = rows[0].len();
@@ -247,9 +247,10 @@ impl<'a> Resampled<'a> {
             squares if squares > ROUNDING * sum(draw, 1) => squares,
             _ => 0.0,
         };
-        let divisor = |draw| total(draw) - f64::from(self.sample.ddof) * self.totals[(draw, 1)] / total(draw);
+        let squared_weights: f64 = self.weights.iter().map(|weight| weight * weight).sum();
+        let divisor = total(0) - f64::from(self.sample.ddof) * squared_weights / total(0);
         let mean = self.runs.estimate(|draw| sum(draw, 0) / total(draw)).times(centred.unit);
-        let std = self.runs.estimate(|draw| (squares(draw) / divisor(draw)).sqrt()).times(centred.unit);
+        let std = Estimate::without_interval((squares(0) / divisor).sqrt()).times(centred.unit);
         let mut found = vec![(Mean, Estimate { value: centred.mean, ..mean }), (Std, std)];
 
         let correlations = |(draw, (means, fit)): (usize, &(Vec<f64>, Regression))| {

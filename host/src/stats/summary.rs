@@ -78,6 +78,15 @@ fn finite(value: f64) -> f64 {
     if value.is_finite() { value } else { f64::NAN }
 }
 
+/// Whether a sum of powers has neither overflowed nor lost terms to underflow.
+fn is_held(sum: f64) -> bool {
+    (TINY..f64::INFINITY).contains(&sum)
+}
+
+fn is_infinite(get: impl Fn(usize) -> f64) -> bool {
+    get(MIN) == f64::NEG_INFINITY || get(MAX) == f64::INFINITY
+}
+
 impl<'a> Summary<'a> {
     pub(super) fn new(moments: &'a Moments, ddof: u32) -> Self {
         let Tally { plan, means, comoments, varies, cells, .. } = &moments.tally;
@@ -105,14 +114,11 @@ impl<'a> Summary<'a> {
     }
 
     /// Whether the cell's values are finite, but so large or so close that powers of their deviations are no doubles.
+    #[inline]
     pub fn overflows(&self, cell: usize) -> bool {
-        let is_blank = |statistic| self.value(statistic, cell).is_nan();
-        let (min, max) = (self.value(Statistic::Min, cell), self.value(Statistic::Max, cell));
-        let is_lost = !(TINY..f64::INFINITY).contains(&self.get(cell, M2));
-        min < max
-            && min.is_finite()
-            && max.is_finite()
-            && (is_lost || (self.planes.higher_moments && is_blank(Statistic::Kurtosis)))
+        let get = self.planes_of(cell);
+        let is_lost = !is_held(get(M2)) || (self.planes.higher_moments && !is_held(get(M4)));
+        is_lost && get(MIN) < get(MAX) && !is_infinite(get)
     }
 
     /// The most by which any quantile's rank can be off, as a share of the runs. 0 for up to 128 runs.
@@ -149,7 +155,7 @@ impl<'a> Summary<'a> {
         let relative = match statistic {
             Mean | Std | Min | Max | Mu(_) | MuStar(_) | Sigma(_) => difference / largest,
             Quantile(_) => difference / largest.max(ours.abs()),
-            Sum => difference / largest / self.get(cell, self.planes.weights()[0]),
+            Sum => difference / largest / self.planes_of(cell)(self.planes.weights()[0]),
             Variance => difference / largest / largest,
             _ => difference / ours.abs().max(1.0),
         };
@@ -162,39 +168,52 @@ impl<'a> Summary<'a> {
         (0..self.moments.cells()).into_par_iter().map(|cell| self.value(statistic, cell)).collect()
     }
 
-    fn get(&self, cell: usize, plane: usize) -> f64 {
-        Cell::get(&self.moments.words[self.planes.start_of(cell)..], plane)
+    #[inline]
+    fn planes_of(&self, cell: usize) -> impl Fn(usize) -> f64 + Copy {
+        let words = &self.moments.words[self.planes.start_of(cell)..];
+        |plane| Cell::get(words, plane)
     }
 
     /// The statistic of one cell. NaN also if the plan does not have it.
+    #[inline]
     pub fn value(&self, statistic: Statistic, cell: usize) -> f64 {
         use Statistic::*;
-        let (planes, plan) = (self.planes, self.moments.plan());
-        let words = &self.moments.words[planes.start_of(cell)..];
-        let get = |plane| Cell::get(words, plane);
-        let (count, [weight, squared_weights]) = (get(COUNT), planes.weights());
-        let is_infinite = || get(MIN) == f64::NEG_INFINITY || get(MAX) == f64::INFINITY;
-        let varies = || (TINY..f64::INFINITY).contains(&get(M2));
-        let variance = || match get(weight) - self.ddof * (get(squared_weights) / get(weight)) {
-            _ if count <= self.ddof || is_infinite() => f64::NAN,
-            _ if get(MIN) == get(MAX) => 0.0,
-            divisor if varies() => finite(get(M2) / divisor),
-            _ => f64::NAN,
+        let (get, [weight, squared_weights]) = (self.planes_of(cell), self.planes.weights());
+        let or_infinite = |sum: f64| match sum.is_finite() {
+            false if is_infinite(get) => get(MIN) + get(MAX),
+            _ => finite(sum),
         };
-        let has_shape = || planes.higher_moments && varies() && (TINY..f64::INFINITY).contains(&get(M4));
-        let is_everywhere = || count == self.moments.runs() as f64 && !is_infinite();
+        match statistic {
+            Count => get(COUNT),
+            _ if get(COUNT) == 0.0 => f64::NAN,
+            Sum => or_infinite(get(weight).mul_add(get(ORIGIN), get(SUM))),
+            Mean => or_infinite(get(ORIGIN) + get(SUM) / get(weight)),
+            Variance | Std if get(COUNT) <= self.ddof => f64::NAN,
+            Variance | Std if is_held(get(M2)) => {
+                let lost =
+                    if self.ddof > 0.0 { self.ddof * (get(squared_weights) / get(weight)) } else { 0.0 };
+                let variance = finite(get(M2) / (get(weight) - lost));
+                if statistic == Std { variance.sqrt() } else { variance }
+            }
+            Variance | Std if get(MIN) == get(MAX) && !is_infinite(get) => 0.0,
+            Min => get(MIN),
+            Max => get(MAX),
+            _ => self.optional_value(statistic, cell),
+        }
+    }
+
+    /// A statistic that only some plans have, of a cell that has values.
+    #[inline(never)]
+    fn optional_value(&self, statistic: Statistic, cell: usize) -> f64 {
+        use Statistic::*;
+        let (planes, plan, get) = (self.planes, self.moments.plan(), self.planes_of(cell));
+        let weight = planes.weights()[0];
+        let varies = || is_held(get(M2));
+        let has_shape = || planes.higher_moments && varies() && is_held(get(M4));
+        let is_everywhere = || get(COUNT) == self.moments.runs() as f64 && !is_infinite(get);
         let is_factor =
             |factor| factor < planes.factors as usize && self.moments.groups() > 0 && is_everywhere();
         match statistic {
-            Count => count,
-            _ if count == 0.0 => f64::NAN,
-            Sum | Mean if is_infinite() => get(MIN) + get(MAX),
-            Sum => finite(get(weight).mul_add(get(ORIGIN), get(SUM))),
-            Mean => finite(get(ORIGIN) + get(SUM) / get(weight)),
-            Variance => variance(),
-            Std => variance().sqrt(),
-            Min => get(MIN),
-            Max => get(MAX),
             Skewness if has_shape() => finite(get(M3) / get(M2) * (get(weight) / get(M2)).sqrt()),
             Kurtosis if has_shape() => finite(get(M4) / get(M2) * (get(weight) / get(M2)) - 3.0),
             Exceedance(i) if i < planes.thresholds as usize => get(planes.exceedances(i)) / get(weight),

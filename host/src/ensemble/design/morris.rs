@@ -53,7 +53,7 @@ pub(super) fn in_order(
     Some(Sampling { saltelli: None, morris: Some(step), factors, derived, groups })
 }
 
-/// The share of a column's range that these steps take, if they all take the same: on its levels' even grid; or else
+/// The share of a column's range that these steps take, if they all take the same: on an even grid; or else
 /// by their ranks, as under a normal distribution; or else as they stand.
 fn step_length(values: &[f64], steps: &[[f64; 2]]) -> Option<f64> {
     let mut levels = values.to_vec();
@@ -62,7 +62,9 @@ fn step_length(values: &[f64], steps: &[[f64; 2]]) -> Option<f64> {
     levels.dedup_by(|next, level| *next - *level < ROUNDING * range);
     let spacings = (range / levels.windows(2).map(|pair| pair[1] - pair[0]).fold(range, f64::min)).round();
     let on_grid = |value: f64| (value - low) / range * spacings;
-    let is_even = levels.iter().all(|&level| (on_grid(level) - on_grid(level).round()).abs() < OFF_GRID);
+    // Many steps would not have missed a level, so the grid's gaps would be by chance.
+    let is_even = steps.len() < 3 * levels.len()
+        && levels.iter().all(|&level| (on_grid(level) - on_grid(level).round()).abs() < OFF_GRID);
     let length = |position: &dyn Fn(f64) -> f64| {
         let mut lengths = steps.iter().map(|&[from, to]| (position(to) - position(from)).abs());
         lengths.next().filter(|&first| first > 0.0 && lengths.all(|length| (length - first).abs() < ROUNDING))
