@@ -11,9 +11,12 @@ pub const SUM: usize = 1;
 pub const MIN: usize = 2;
 /// Minus infinity if there is no value.
 pub const MAX: usize = 3;
-/// The first row that has the largest value.
+/// The first row that has the largest value. It means nothing if there is no value.
 pub const PEAK_ROW: usize = 4;
 pub const FIGURES: usize = 5;
+
+/// Rows that a thread loads before it uses any, to hide the wait for memory.
+const AHEAD: usize = 8;
 
 /// The figures of no rows at all.
 pub const EMPTY: [f64; FIGURES] = [0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY, 0.0];
@@ -21,48 +24,40 @@ pub const EMPTY: [f64; FIGURES] = [0.0, 0.0, f64::INFINITY, f64::NEG_INFINITY, 0
 /// Adds the figures of later rows.
 #[inline(always)]
 pub fn join(figures: [f64; FIGURES], later: [f64; FIGURES]) -> [f64; FIGURES] {
-    let is_peak = later[MAX] > figures[MAX] || figures[COUNT] == 0.0;
+    let is_peak = (later[MAX] > figures[MAX]) | (figures[COUNT] == 0.0);
     [
         figures[COUNT] + later[COUNT],
         figures[SUM] + later[SUM],
         if later[MIN] < figures[MIN] { later[MIN] } else { figures[MIN] },
-        if is_peak { later[MAX] } else { figures[MAX] },
+        if later[MAX] > figures[MAX] { later[MAX] } else { figures[MAX] },
         if is_peak { later[PEAK_ROW] } else { figures[PEAK_ROW] },
     ]
 }
 
-/// Hands `store` each figure of a column's `value` over the rows from `first` to before `end`. NaN is absent.
-///
-/// Sums run down the rows. A row whose value is above a threshold adds its `duration` to that threshold's time.
+/// Adds a later row's value. NaN is absent, and is neither less nor more than any other.
 #[inline(always)]
-pub fn reduce(
-    [first, end]: [u32; 2],
-    value: impl Fn(usize) -> f64,
-    thresholds: impl Iterator<Item = f64>,
+pub fn add(figures: [f64; FIGURES], value: f64, row: f64) -> [f64; FIGURES] {
+    let (count, sum) = if value.is_nan() { (0.0, 0.0) } else { (1.0, value) };
+    join(figures, [count, sum, value, value, row])
+}
+
+/// The `duration` of those rows whose value is above the threshold. None is above `max`.
+#[inline(always)]
+pub fn time_above(
+    max: f64,
+    threshold: f64,
+    rows: impl Iterator<Item = (usize, f64)>,
     duration: impl Fn(usize) -> f64,
-    mut store: impl FnMut(usize, f64),
-) {
-    /// Rows that are loaded before any is used, to hide the wait for memory.
-    const AHEAD: usize = 8;
-    let (first, end) = (first as usize, end as usize);
-    let mut figures = EMPTY;
-    for start in (first..end).step_by(AHEAD) {
-        let values: [f64; AHEAD] =
-            core::array::from_fn(|k| if start + k < end { value(start + k) } else { f64::NAN });
-        for k in 0..AHEAD {
-            if !values[k].is_nan() {
-                figures = join(figures, [1.0, values[k], values[k], values[k], (start + k) as f64]);
-            }
-        }
-    }
-    (0..FIGURES).for_each(|figure| store(figure, figures[figure]));
-    for (index, threshold) in thresholds.enumerate() {
-        let add = |time, row| if value(row) > threshold { time + duration(row) } else { time };
-        store(FIGURES + index, if figures[MAX] > threshold { (first..end).fold(0.0, add) } else { 0.0 });
+) -> f64 {
+    if max > threshold {
+        rows.fold(0.0, |time, (row, value)| if value > threshold { time + duration(row) } else { time })
+    } else {
+        0.0
     }
 }
 
-/// [`reduce`] of every column of some runs, over every piece. A value is read once, and again for each threshold.
+/// The figures of every column of some runs, over every piece. Sums run down the rows. A value is read once, and again
+/// for each threshold that its piece passes.
 ///
 /// `values` holds the runs' tables one after another, each row by row. `pieces` has each piece's first row and its
 /// end, and `durations` an element for each row. `is_timed` has one for each column: where it is 0, a row's duration
@@ -90,12 +85,25 @@ impl ReduceRuns<'_> {
             (i / columns / self.pieces.len(), i / columns % self.pieces.len(), i % columns);
         let values = self.values.skip(run * self.durations.len() * columns + column);
         let is_timed = self.is_timed.get(column) != 0;
-        reduce(
-            self.pieces.get(piece),
-            |row| values.get(row * columns),
-            (0..self.thresholds.len()).map(|index| self.thresholds.get(index)),
-            |row| if is_timed { self.durations.get(row).into() } else { 1.0 },
-            |figure, value| self.figures.set(i * width + figure, value),
-        );
+        let [first, end] = self.pieces.get(piece).map(|row| row as usize);
+        let mut figures = EMPTY;
+        for start in (first..end).step_by(AHEAD) {
+            let ahead: [f64; AHEAD] =
+                core::array::from_fn(|k| values.get((start + k).min(end - 1) * columns));
+            for k in 0..AHEAD {
+                if start + k < end {
+                    figures = add(figures, ahead[k], (start + k) as f64);
+                }
+            }
+        }
+        (0..FIGURES).for_each(|figure| self.figures.set(i * width + figure, figures[figure]));
+        let duration = |row| if is_timed { self.durations.get(row).into() } else { 1.0 };
+        for index in 0..self.thresholds.len() {
+            let rows = (first..end).map(|row| (row, values.get(row * columns)));
+            self.figures.set(
+                i * width + FIGURES + index,
+                time_above(figures[MAX], self.thresholds.get(index), rows, duration),
+            );
+        }
     }
 }

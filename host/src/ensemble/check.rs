@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use rayon::prelude::*;
 
 use super::figures::{Figures, Span};
-use super::intake::{selected, sources};
+use super::inlet::{selected, sources};
 use super::{Ensemble, Member, Sighting};
 use crate::formats::table;
 use crate::stats::reference::{self, Reference};

@@ -10,8 +10,9 @@ use rayon::prelude::*;
 
 use super::completion::Completion;
 use super::design::{Claim, Matching};
+use super::finding::Fault;
 use super::identity::follow_moves;
-use super::intake::{Fault, Intake};
+use super::intake::Intake;
 use super::job::{matches, with_band};
 use super::sighting::{Stamp, nanoseconds};
 use super::{Design, Ensemble, Job, LeftOut, Member, Record, Sighting, StateLock, TableRecord, Watch};

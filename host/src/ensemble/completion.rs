@@ -33,7 +33,7 @@ pub(super) enum Completion {
 }
 
 /// A file or folder, as listed.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Entry {
     pub path: PathBuf,
     pub is_folder: bool,

@@ -1,7 +1,5 @@
 //! Each run's own figures, by variable and period.
 
-use std::sync::Arc;
-
 use hotloop_device::stats::figures::{COUNT, EMPTY, FIGURES, MAX, MIN, PEAK_ROW, SUM, join};
 
 use super::TableRecord;
@@ -31,7 +29,7 @@ pub(super) enum Span {
     Leftover,
 }
 
-/// How a table's figures are made and read. A run's go by column, then period, then as in `figures::reduce`. After
+/// How a table's figures are made and read. A run's go by column, then period, then as the kernel lays them out. After
 /// the calendar's periods comes the whole run.
 pub(super) struct Figures<'a> {
     pub table: &'a TableRecord,
@@ -142,7 +140,7 @@ impl<'a> Figures<'a> {
     }
 
     /// A run's figures from those of its [`Figures::pieces`], and how many values were leftovers.
-    pub fn by_period(&self, of_pieces: &[f64]) -> (Arc<[f64]>, usize) {
+    pub fn by_period(&self, of_pieces: &[f64]) -> (Vec<f64>, usize) {
         let (columns, width, mut leftovers) = (self.frequencies.len(), self.width(), 0);
         let mut all = self.empty_column().repeat(columns);
         for (index, found) in of_pieces.chunks(width).enumerate().filter(|(_, found)| found[COUNT] > 0.0) {
@@ -163,7 +161,7 @@ impl<'a> Figures<'a> {
                 above.iter_mut().zip(&found[FIGURES..]).for_each(|(time, more)| *time += more * seconds);
             }
         }
-        (all.into(), leftovers)
+        (all, leftovers)
     }
 
     /// The doubles of a column and period among a run's, if it has values there.

@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Component, Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::completion::Entry;
 use super::results::is_result_name;
 use crate::formats::output::{Staged, resolve, sync_folder};
@@ -61,7 +63,10 @@ impl Folder {
     pub fn look(path: &Path) -> Result<Self> {
         let root = resolve(path).map_err(|source| Error::writing(path, source))?;
         let mut folder = Self { _lock: lock(&root), root, results: Vec::new(), written: Vec::new() };
-        folder.settle().map_err(|source| Error::writing(path, source))?;
+        folder
+            .settle()
+            .and_then(|()| folder.clear_switch())
+            .map_err(|source| Error::writing(path, source))?;
         let inventory: BTreeMap<PathBuf, u64> = match fs::read(folder.root.join(INVENTORY)) {
             Ok(list) => serde_json::from_slice(&list).unwrap_or_default(),
             Err(_) => folder.unlisted_results(),
@@ -197,6 +202,8 @@ impl Folder {
         })
         .map_err(fail)?;
 
+        self.clear_switch().map_err(fail)?;
+
         let mut homes: Vec<_> = changes
             .keys()
             .flat_map(|name| name.ancestors().skip(1))
@@ -252,6 +259,14 @@ impl Folder {
                 }
             }
         }
+        Ok(())
+    }
+
+    /// Removes the files that the switch no longer leads to, side by side, since freeing a large one takes time.
+    fn clear_switch(&self) -> io::Result<()> {
+        let switch = self.root.join(SWITCH);
+        let old: Vec<_> = fs::read_dir(switch.join("old")).into_iter().flatten().flatten().collect();
+        old.par_iter().try_for_each(|file| fs::remove_file(file.path()))?;
         if switch.exists() { fs::remove_dir_all(switch) } else { Ok(()) }
     }
 }

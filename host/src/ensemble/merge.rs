@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::figures::Figures;
 use super::identity::{Stranger, copies};
-use super::intake::sources;
+use super::inlet::sources;
 use super::job::{in_order, with_band};
 use super::run::{suffix, telling_count};
 use super::{Ensemble, Member, Record};

@@ -2,7 +2,7 @@
 
 use hotloop_device::stats::cell::{self, Planes, TILE};
 use hotloop_device::stats::fields::{Position, Shape, parse_span};
-use hotloop_device::stats::figures;
+use hotloop_device::stats::figures::{EMPTY, FIGURES, MAX, add, time_above};
 use rayon::prelude::*;
 
 use super::Pieces;
@@ -17,8 +17,12 @@ fn parse_text(Text { dialect, places, rows }: Text, shape: Shape, values: &mut [
     let mut chunks = Chunks::new(rows, dialect);
     let mut buffer = vec![0; CHUNK_BYTES];
     let mut position = Position::default();
-    values.fill(f64::NAN);
+    let mut blanked = 0;
     while let length @ 1.. = chunks.next(&mut buffer)? {
+        // Just ahead of the parser, which then finds these cells in the cache.
+        let rows = position.row as usize + memchr::memchr_iter(b'\n', &buffer[..length]).count() + 1;
+        let end = values.len().min(rows * shape.columns as usize);
+        values[std::mem::replace(&mut blanked, end)..end].fill(f64::NAN);
         let store = |cell, value| values[cell] = value;
         position =
             parse_span(&buffer[..length], 0..length, position, (dialect, shape, &places), POWERS, store)?;
@@ -65,21 +69,51 @@ pub(super) fn update(words: &mut [f64], planes: Planes, slots: &[f64], cells: us
     });
 }
 
-pub(super) fn figures(values: &[f64], pieces: &Pieces) -> Vec<f64> {
-    let (columns, count) = (pieces.is_timed.len(), pieces.rows.len());
-    let cells = pieces.durations.len() * columns;
-    let mut all = vec![0.0; values.len() / cells * pieces.len()];
-    all.par_chunks_mut(columns * pieces.width()).enumerate().for_each(|(index, of_piece)| {
-        for (column, of_column) in of_piece.chunks_mut(pieces.width()).enumerate() {
-            let values = &values[index / count * cells + column..];
-            figures::reduce(
-                pieces.rows[index % count],
-                |row| values[row * columns],
-                pieces.thresholds.iter().copied(),
-                |row| if pieces.is_timed[column] != 0 { pieces.durations[row].into() } else { 1.0 },
-                |figure, value| of_column[figure] = value,
-            );
+/// As the kernel `figures::ReduceRuns`, and with its bits, but along the rows, where the columns go side by side.
+pub(super) fn figures(values: &[f64], pieces: &Pieces, found: &mut [f64]) {
+    let (columns, count, width) = (pieces.is_timed.len(), pieces.rows.len(), pieces.width());
+    let reduce = |(index, found): (usize, &mut [f64])| {
+        let (run, [first, end]) =
+            (index / count * pieces.durations.len() * columns, pieces.rows[index % count]);
+        let rows =
+            || (first as usize..end as usize).map(|row| (row, &values[run + row * columns..][..columns]));
+        let mut planes = EMPTY.map(|figure| vec![figure; columns]);
+        for (row, values) in rows() {
+            let [count, sum, min, max, peak] = &mut planes;
+            add_row(count, sum, min, max, peak, values, row as f64);
         }
-    });
-    all
+        for (column, found) in found.chunks_mut(width).enumerate() {
+            let (own, times) = found.split_at_mut(FIGURES);
+            own.iter_mut().zip(&planes).for_each(|(figure, plane)| *figure = plane[column]);
+            let duration =
+                |row: usize| if pieces.is_timed[column] != 0 { pieces.durations[row].into() } else { 1.0 };
+            for (time, &threshold) in times.iter_mut().zip(pieces.thresholds) {
+                *time = time_above(
+                    own[MAX],
+                    threshold,
+                    rows().map(|(row, values)| (row, values[column])),
+                    duration,
+                );
+            }
+        }
+    };
+    found.par_chunks_mut(columns * width).enumerate().for_each(reduce);
+}
+
+/// Each plane is an argument of its own, so that the compiler knows that they are apart, and takes vectors.
+#[inline(never)]
+fn add_row(
+    count: &mut [f64],
+    sum: &mut [f64],
+    min: &mut [f64],
+    max: &mut [f64],
+    peak: &mut [f64],
+    values: &[f64],
+    row: f64,
+) {
+    assert!([count.len(), sum.len(), min.len(), max.len(), peak.len()] == [values.len(); FIGURES]);
+    for (i, &value) in values.iter().enumerate() {
+        [count[i], sum[i], min[i], max[i], peak[i]] =
+            add([count[i], sum[i], min[i], max[i], peak[i]], value, row);
+    }
 }

@@ -1,7 +1,7 @@
 //! The GPU backend: cells that stay on the card, or that go through it in blocks where they do not fit.
 
 use hotloop_device::stats::cell::{Planes, TILE};
-use hotloop_device::stats::figures::ReduceRuns;
+use hotloop_device::stats::figures::{FIGURES, ReduceRuns};
 use hotloop_device::stats::{UpdateMoments, UpdateMorris, UpdateSobol};
 use hotloop_device::{In, Out};
 
@@ -112,20 +112,41 @@ impl Updater {
     }
 }
 
-pub(super) fn figures(gpu: &Gpu, values: In<f64>, pieces: &Pieces) -> Result<Vec<f64>> {
-    let runs = values.len() / (pieces.durations.len() * pieces.is_timed.len());
-    let (rows, thresholds) = (gpu.upload(&pieces.rows)?, gpu.upload(pieces.thresholds)?);
-    let (durations, is_timed) = (gpu.upload(&pieces.durations)?, gpu.upload(&pieces.is_timed)?);
-    let mut figures = gpu.allocate(runs * pieces.len())?;
-    let threads = figures.len() / pieces.width();
-    let kernel = ReduceRuns {
-        values,
-        pieces: rows.input(),
-        thresholds: thresholds.input(),
-        durations: durations.input(),
-        is_timed: is_timed.input(),
-        figures: figures.output(),
-    };
-    gpu.measure("run figures", cost(values.len(), size_of::<f64>(), 2), || gpu.launch_for(threads, kernel))?;
-    gpu.download(figures.input())
+/// [`Pieces`] on the card, and room for the figures of some runs.
+pub(super) struct RunReducer {
+    rows: Buffer<[u32; 2]>,
+    thresholds: Buffer<f64>,
+    durations: Buffer<u32>,
+    is_timed: Buffer<u8>,
+    figures: Buffer<f64>,
+}
+
+impl RunReducer {
+    pub fn new(gpu: &Gpu, pieces: &Pieces, runs: usize) -> Result<Self> {
+        Ok(Self {
+            rows: gpu.upload(&pieces.rows)?,
+            thresholds: gpu.upload(pieces.thresholds)?,
+            durations: gpu.upload(&pieces.durations)?,
+            is_timed: gpu.upload(&pieces.is_timed)?,
+            figures: gpu.allocate(runs * pieces.len())?,
+        })
+    }
+
+    /// Fills `found` with the figures of the whole runs in `values`.
+    pub fn reduce(&mut self, gpu: &Gpu, values: In<f64>, found: &mut [f64]) -> Result<()> {
+        let threads = values.len() / self.durations.len() * self.rows.len();
+        assert_eq!(found.len(), threads * (FIGURES + self.thresholds.len()));
+        let kernel = ReduceRuns {
+            values,
+            pieces: self.rows.input(),
+            thresholds: self.thresholds.input(),
+            durations: self.durations.input(),
+            is_timed: self.is_timed.input(),
+            figures: self.figures.output().slice(0..found.len()),
+        };
+        gpu.measure("run figures", cost(values.len(), size_of::<f64>(), 2), || {
+            gpu.launch_for(threads, kernel)
+        })?;
+        gpu.read(found, kernel.figures.as_input())
+    }
 }

@@ -6,8 +6,9 @@ use hotloop_device::stats::fields::Shape;
 use hotloop_device::stats::figures::FIGURES;
 
 use super::array::Array;
+use super::gpu::RunReducer;
 use super::gpu_parser::Target;
-use super::{Engine, Text, cpu, gpu};
+use super::{Engine, Text, cpu};
 use crate::gpu::Buffer;
 use crate::{Error, Result};
 
@@ -42,12 +43,23 @@ pub(crate) struct Slots {
     pub(super) values: Array,
     /// On a card, the labels of the first shape that was parsed, and their bounds.
     labels: Option<(Buffer<u8>, Buffer<u32>)>,
+    run_reducer: Option<RunReducer>,
+    /// Room for the figures that are made at once.
+    figures: Vec<f64>,
 }
 
 impl Slots {
     pub fn new(engine: &Engine, cells: usize, count: usize) -> Result<Self> {
         let values = Array::zeros(engine.card_for(count * cells)?, count * cells)?;
-        Ok(Self { engine: engine.clone(), cells, count, values, labels: None })
+        Ok(Self {
+            engine: engine.clone(),
+            cells,
+            count,
+            values,
+            labels: None,
+            run_reducer: None,
+            figures: Vec::new(),
+        })
     }
 
     pub fn engine(&self) -> &Engine {
@@ -97,18 +109,25 @@ impl Slots {
     }
 
     /// Reduces the runs in the first `runs` slots to their own figures, and hands `take` those of several at a time:
-    /// by run, then piece, then column.
-    pub fn figures(&self, runs: usize, pieces: &Pieces, mut take: impl FnMut(&[f64])) -> Result<()> {
+    /// by run, then piece, then column. Every call must pass the same pieces.
+    pub fn figures(&mut self, runs: usize, pieces: &Pieces, mut take: impl FnMut(&[f64])) -> Result<()> {
         let rows = pieces.durations.len();
         assert!(runs <= self.count && rows * pieces.is_timed.len() == self.cells);
         assert!(pieces.rows.iter().all(|&[_, end]| end as usize <= rows));
-        let at_once = (FIGURES_AT_ONCE / pieces.len()).max(1);
-        for first in (0..runs).step_by(at_once) {
-            let range = first * self.cells..runs.min(first + at_once) * self.cells;
-            take(&match &self.values {
-                Array::Host(values) => cpu::figures(&values[range], pieces),
-                Array::Card(gpu, values) => gpu::figures(gpu, values.input().slice(range), pieces)?,
-            });
+        let at_once = (FIGURES_AT_ONCE / pieces.len()).clamp(1, self.count);
+        self.figures.resize(at_once * pieces.len(), 0.0);
+        for (first, end) in (0..runs).step_by(at_once).map(|first| (first, runs.min(first + at_once))) {
+            let (range, figures) =
+                (first * self.cells..end * self.cells, &mut self.figures[..(end - first) * pieces.len()]);
+            match &self.values {
+                Array::Host(values) => cpu::figures(&values[range], pieces, figures),
+                Array::Card(gpu, values) => {
+                    let reducer =
+                        self.run_reducer.take().map_or_else(|| RunReducer::new(gpu, pieces, at_once), Ok)?;
+                    self.run_reducer.insert(reducer).reduce(gpu, values.input().slice(range), figures)?;
+                }
+            }
+            take(figures);
         }
         Ok(())
     }

@@ -2,9 +2,11 @@
 //!
 //! EnergyPlus marks none of this. ReadVarsESO writes the sizing days first, and the native writer sorts them in.
 
+use std::cmp::Ordering;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::energyplus::may_skip_days;
@@ -77,8 +79,11 @@ struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     fn new(layout: &'a Layout, is_day_first: bool) -> Option<Self> {
-        let times: Vec<_> =
-            (0..layout.rows()).map(|row| Time::of(layout.label(row), is_day_first)).collect::<Option<_>>()?;
+        let times: Vec<_> = (0..layout.rows())
+            .into_par_iter()
+            .with_min_len(PIECE_ROWS)
+            .map(|row| Time::of(layout.label(row), is_day_first))
+            .collect::<Option<_>>()?;
         times.iter().all(|time| time.month.is_some() == times[0].month.is_some()).then_some(())?;
         let finest = layout.names().iter().map(|name| Frequency::of(name)).min().flatten();
         let is_coarse = finest >= Some(Frequency::Monthly)
@@ -334,28 +339,21 @@ impl Names {
 
 impl Calendar {
     pub fn of(layout: &Layout) -> Self {
-        let readings: Vec<_> = [false, true]
-            .into_iter()
-            .filter_map(|is_day_first| Timeline::new(layout, is_day_first))
-            .collect();
         // Digits that read either way are in EnergyPlus's order if they have no year; else time must go on by days.
-        let breaks = |timeline: &Timeline| timeline.stretches().0.len();
-        let mut calendar = match &readings[..] {
-            [] => Self::without_times(layout),
-            [a, b]
-                if a.rows[0].time.year.is_some()
-                    && a.rows.iter().zip(&b.rows).any(|(a, b)| a.day != b.day) =>
-            {
-                match breaks(a).cmp(&breaks(b)) {
-                    std::cmp::Ordering::Equal => Self {
-                        has_named_rows: false,
-                        note: Some("its dates leave open which part is the month, so there are no figures by month; write them as 2024-01-31".into()),
-                        ..Self::whole(layout)
-                    },
-                    order => if order.is_lt() { a } else { b }.calendar(),
+        let month_first = Timeline::new(layout, false);
+        let is_open = month_first.as_ref().is_none_or(|timeline| timeline.rows[0].time.year.is_some());
+        let mut calendar = match (month_first, is_open.then(|| Timeline::new(layout, true)).flatten()) {
+            (None, None) => Self::without_times(layout),
+            (Some(a), Some(b)) if a.rows.iter().zip(&b.rows).any(|(a, b)| a.day != b.day) => {
+                const OPEN: &str = "its dates leave open which part is the month, so there are no figures by month; \
+                                    write them as 2024-01-31";
+                match a.stretches().0.len().cmp(&b.stretches().0.len()) {
+                    Ordering::Less => a.calendar(),
+                    Ordering::Greater => b.calendar(),
+                    Ordering::Equal => Self { note: Some(OPEN.into()), ..Self::whole(layout) },
                 }
             }
-            [first, ..] => first.calendar(),
+            (Some(timeline), _) | (_, Some(timeline)) => timeline.calendar(),
         };
         let apart: Vec<_> =
             calendar.periods.iter().filter(|period| !period.is_in_run).map(|period| &*period.name).collect();

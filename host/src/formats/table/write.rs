@@ -103,7 +103,7 @@ fn format_rows(
 /// coding them. So that is done only in text that `repeats`.
 fn deflate(text: &[u8], repeats: bool) -> io::Result<Vec<u8>> {
     let strategy = if repeats { Strategy::Default } else { Strategy::HuffmanOnly };
-    let config = DeflateConfig { level: 2, window_bits: -15, strategy, ..DeflateConfig::default() };
+    let config = DeflateConfig { level: 1, window_bits: -15, strategy, ..DeflateConfig::default() };
     let mut stream = Deflate::new_with_config(config);
     let mut packed = vec![0; zlib_rs::compress_bound(text.len()) + 64];
     stream
