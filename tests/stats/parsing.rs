@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use hotloop::Backend;
 use hotloop::ensemble::{Design, Job};
-use hotloop::formats::table::{self, Content};
+use hotloop::formats::table::{self, Calendar, Content, Layout};
 use hotloop_device::stats::decimal;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -146,5 +146,51 @@ fn mutated_parameters_are_read_whole_or_refused() {
             }),
             Err(error) => assert_eq!(error.exit_status(), 2),
         }
+    }
+}
+
+/// A large file is skimmed in parts. Lines of 64 bytes start on their borders, and one line covers a whole part.
+#[test]
+fn an_outline_has_each_row_once_wherever_its_lines_start() {
+    let scratch = Scratch::new();
+    for (shift, long) in [(0, 0), (1, 0), (63, 0), (0, 9 << 20)] {
+        let line = |row: usize| {
+            let blanks = " ".repeat(54 + [shift, long].get(row).unwrap_or(&0));
+            format!("r{row:06},1{blanks}\n")
+        };
+        let path = scratch.write("a.csv", "t,a\n".to_owned() + &(0..140_000).map(line).collect::<String>());
+        let outline = table::outline(&path).unwrap();
+        assert_eq!(outline.rows(), 140_000);
+        assert!(outline == table::read(&path, None).unwrap().layout);
+    }
+}
+
+#[test]
+fn any_labels_give_a_calendar_that_has_each_row_once() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..rounds(20_000) {
+        let frequency =
+            ["TimeStep", "Hourly", "Daily", "Monthly", "RunPeriod", "Each Call"][random.usize(..6)];
+        let mut layout = Layout::new(b"Date/Time".into(), vec![format!("A [J]({frequency})").into_bytes()]);
+        let style = random.u8(..7);
+        for _ in 0..random.usize(1..16) {
+            let mut pick = |values: &[u32]| values[random.usize(..values.len())];
+            let (year, month) = (pick(&[0, 2023, 2024, 9999]), pick(&[1, 2, 3, 12]));
+            let (day, hour) = (pick(&[1, 2, 21, 28, 29, 31]), pick(&[0, 1, 23, 24]));
+            let label = match if random.u8(..40) == 0 { random.u8(..7) } else { style } {
+                0 => format!(" {month:02}/{day:02}  {hour:02}:00:00"),
+                1 => format!("{year:04}-{month:02}-{day:02}T{hour:02}:00"),
+                2 => format!("{day}/{month}/{year} {hour}:30"),
+                3 => format!(" {month:02}/{day:02}"),
+                4 => ["January", "February", "July", "December"][random.usize(..4)].into(),
+                5 => format!("{hour}:00"),
+                _ => format!("simdays={day}"),
+            };
+            layout.push_row(label.as_bytes()).unwrap();
+        }
+        let calendar = Calendar::of(&layout);
+        let rows = calendar.pieces.iter().flat_map(|piece| piece.rows[0]..piece.rows[1]);
+        assert!(rows.eq(0..layout.rows() as u32), "{layout:?}");
+        assert!(calendar.pieces.iter().all(|piece| piece.period < calendar.periods.len()));
     }
 }

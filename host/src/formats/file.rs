@@ -17,12 +17,15 @@ pub fn is_gzipped(path: &Path) -> bool {
 
 /// Opens a file for reading, through gzip if its name says so.
 pub fn open(path: &Path) -> Result<Box<dyn BufRead + Send>> {
+    Ok(Box::new(BufReader::with_capacity(BUFFER_BYTES, open_unbuffered(path)?)))
+}
+
+pub(super) fn open_unbuffered(path: &Path) -> Result<Box<dyn Read + Send>> {
     let file = File::open(path).map_err(|cause| Error::in_file(path, cause))?;
-    let plain = BufReader::with_capacity(BUFFER_BYTES, file);
     Ok(if is_gzipped(path) {
-        Box::new(BufReader::with_capacity(BUFFER_BYTES, Members(Some(GzDecoder::new(plain)))))
+        Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, file)))))
     } else {
-        Box::new(plain)
+        Box::new(file)
     })
 }
 

@@ -22,6 +22,8 @@ const MAX_SEPARATORS: usize = 1_000_000;
 const HEAD_LINES: usize = 24;
 /// Of wide tables, fewer lines are looked at.
 const HEAD_BYTES: usize = 1 << 16;
+/// Small, since a whole batch of heads is open at once. The fast paths read past it, into their own buffers.
+const BUFFER_BYTES: usize = 1 << 14;
 const TOO_LONG: &str = "the line is longer than 32 MiB, or a quote is not closed";
 
 const NOT_CLOSED: &str = "a quote opens here and is never closed";
@@ -101,7 +103,9 @@ fn csv_reader<R: Read>(text: R, separator: u8, terminator: u8) -> csv::Reader<io
         .flexible(true)
         .delimiter(separator)
         .terminator(csv::Terminator::Any(terminator));
-    builder.buffer_capacity(1 << 16).from_reader(text.chain(Cursor::new([&[terminator], END_MARK].concat())))
+    builder
+        .buffer_capacity(BUFFER_BYTES)
+        .from_reader(text.chain(Cursor::new([&[terminator], END_MARK].concat())))
 }
 
 /// The first records under one separator, each with the offset of its end.
@@ -168,8 +172,10 @@ fn find_units(records: &[(ByteRecord, usize)], found: usize) -> Option<(usize, u
 impl Head {
     pub(super) fn read(path: &Path) -> Result<Self, Unreadable> {
         let digest = Arc::default();
-        let mut rest =
-            BufReader::with_capacity(HEAD_BYTES, Digesting::new(file::open(path)?, Arc::clone(&digest)));
+        let mut rest = BufReader::with_capacity(
+            BUFFER_BYTES,
+            Digesting::new(file::open_unbuffered(path)?, Arc::clone(&digest)),
+        );
         let mut text = Vec::new();
         for line in 1..=HEAD_LINES as u64 {
             let read = rest.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut text);
@@ -249,7 +255,7 @@ impl Head {
         (self.header, self.above_rows) = (header, self.above_rows - 1);
     }
 
-    fn rows_start(&self) -> usize {
+    pub(super) fn rows_start(&self) -> usize {
         let mark = if self.text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
         self.above_rows.checked_sub(1).map_or(mark, |above| self.records[above].1)
     }

@@ -1,13 +1,13 @@
 //! What a table's header says of its columns, and the rows of a table that need no interpreting.
 
-use std::io::{BufRead, Read};
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use hotloop_device::stats::fields::{Dialect, TEXT};
 
 use super::energyplus::{self, LoneValue};
-use super::head::{Head, MAX_LINE_BYTES, Unreadable, is_blank, is_label_name};
+use super::head::{Head, Unreadable, is_blank, is_label_name};
 use super::layout::same_text;
 use super::numbers::{is_missing_mark, is_number, is_words};
 use super::time::Time;
@@ -129,7 +129,7 @@ impl Opened {
     }
 
     /// Whether the label comes first, and the reference reader would check no field but as a number.
-    fn is_plain(&self) -> bool {
+    pub(super) fn is_plain(&self) -> bool {
         self.head.terminator == b'\n'
             && self.roles[0] == Role::Label
             && self.roles[1..].iter().all(|role| matches!(role, Role::Value(_) | Role::Time))
@@ -148,23 +148,6 @@ impl Opened {
             rows: Box::new(self.head.take_rows()),
             digest: self.head.digest,
         })
-    }
-
-    fn skim(mut self) -> Option<Layout> {
-        self.is_plain().then_some(())?;
-        let (mut rows, mut line) = (self.head.take_rows(), Vec::new());
-        while rows.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).ok()? > 0 {
-            let label = &line[..memchr::memchr(self.head.separator, &line)?];
-            if !line.ends_with(b"\n")
-                || label.trim_ascii().is_empty()
-                || memchr::memchr(b'"', &line).is_some()
-            {
-                return None;
-            }
-            self.layout.push_row(label).ok()?;
-            line.clear();
-        }
-        (self.layout.rows() > 0).then_some(self.layout)
     }
 }
 
@@ -185,9 +168,4 @@ fn roles(head: &Head, label_name: Option<&[u8]>) -> Vec<Role> {
         _ => Role::Value(columns.next().unwrap_or_default()),
     };
     header.iter().enumerate().map(role).collect()
-}
-
-/// The layout of a table. Its numbers may not have been looked at.
-pub fn outline(path: &Path) -> Result<Layout, Unreadable> {
-    Opened::at(path, None)?.skim().map_or_else(|| Ok(Opened::at(path, None)?.read()?.layout), Ok)
 }
