@@ -42,7 +42,7 @@ fn the_page_opens_with_the_study_and_keeps_a_peak_of_one_hour() {
         "u <b>↑ 100%</b> <small>(100–100%)",
         "By glass",
         "210 kWh",
-        "<details><summary>1 runs are not counted",
+        "<details><summary>Not counted: 1 run<",
         "r21 is left out",
     ];
     in_order
@@ -75,4 +75,27 @@ fn shares_stay_between_0_and_100_where_their_estimates_do_not() {
     assert!(
         page.contains("100%</b> <small>(0–100%)") && percentages(&page).iter().all(|&percent| percent <= 100)
     );
+}
+
+#[test]
+fn the_page_has_the_time_above_a_threshold_unless_that_is_all_the_time() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.csv",
+        "Date/Time,T [C](Hourly),E [J](Hourly)\n 03/01  01:00:00,27,5e6\n 03/01  02:00:00,25,6e6\n",
+    );
+    scratch.run("stats a.csv --threshold 26 -o out --html page.html");
+    let page = scratch.text("page.html");
+    assert_eq!(page.matches("Hours above 26").count(), 1);
+    assert!(page.contains("Hours above 26<td class=\"number\">1"), "{page}");
+}
+
+#[test]
+fn the_benchmark_s_page_has_its_kernels_and_jobs() {
+    let scratch = Scratch::new();
+    scratch.run("bench stats --html page.html");
+    let page = scratch.text("page.html");
+    for text in ["on the CPU</h1>", "1. welford", "<circle", "title=\"Ingest: ", "stats: values"] {
+        assert!(page.contains(text), "{text} in {page}");
+    }
 }

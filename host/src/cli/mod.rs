@@ -59,7 +59,7 @@ enum Request {
 /// The subcommands that end in a report.
 #[derive(Subcommand)]
 enum Command {
-    Stats(stats::Arguments),
+    Stats(Box<stats::Arguments>),
     Merge(merge::Arguments),
     Spmv(spmv::Arguments),
     /// Solve a symmetric definite system by preconditioned conjugate gradients

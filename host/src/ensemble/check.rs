@@ -31,7 +31,9 @@ impl Ensemble {
             let (members, cells): (Vec<_>, _) =
                 (self.members_of(index, None).collect(), table.layout.cells());
             let is_coprime = |stride: &usize| {
-                (2..=*stride).all(|factor| stride % factor > 0 || table.layout.columns() % factor > 0)
+                (2..=*stride).all(|factor| {
+                    !(stride.is_multiple_of(factor) && table.layout.columns().is_multiple_of(factor))
+                })
             };
             let stride = ((cells * members.len()).div_ceil(MOST_VALUES)..).find(is_coprime).unwrap_or(1);
             let read = |member: &&Member| {

@@ -59,7 +59,13 @@ fn headlines(study: &Study) -> Vec<Quantity> {
             figure if table.calendar.has_named_rows => figure == Figure::Sum,
             Figure::Sum => unit.adds_up() || is_unknown,
             Figure::Mean => !unit.adds_up(),
-            figure => figure != Figure::Min,
+            // A threshold for temperatures says nothing of joules, which are always above it.
+            Figure::Above(index) => {
+                let own =
+                    study.values.iter().filter_map(|run| figures.of(run, quantity.column, quantity.period));
+                own.map(|own| figures.value(own, Figure::Min)).any(|min| min <= study.plan.thresholds[index])
+            }
+            figure => figure == Figure::Max,
         }
     };
     study
