@@ -116,6 +116,21 @@ fn dates_give_their_months_however_they_are_spelt() {
 }
 
 #[test]
+fn rows_of_totals_at_the_foot_are_not_added_again() {
+    for (rows, expected) in [
+        ("2024-01-31,1|2024-02-01,2|Sum,3|Average,1.5", "run=3 January=1 February=2 Sum=3 Average=1.5"),
+        ("01/31 23:00:00,1|01/31 24:00:00,2|,3", "run=3 January=3 row 3=3"),
+        ("0.5,1|1.0,2|all,3", "run=3 all=3"),
+        ("Heating,1|Cooling,2|Total End Uses,3", "run=3 Heating=1 Cooling=2 Total End Uses=3"),
+    ] {
+        assert_eq!(sums("Time,E", rows), expected);
+    }
+    let scratch = Scratch::new();
+    scratch.write("a.csv", "Time,E\n2024-01-30,1\n2024-01-41,2\n2024-02-01,4\n");
+    assert_has(&scratch.run("stats a.csv -o out"), "the label `2024-01-41` is no time");
+}
+
+#[test]
 fn the_time_above_a_threshold_goes_by_each_column_s_frequency() {
     let scratch = Scratch::new();
     let mut text = String::from("Date/Time,S [C](TimeStep),H [C](Hourly),D [C](Daily),M [C](Monthly)\n");

@@ -141,3 +141,12 @@ fn a_row_with_no_run_is_named_as_missing_and_counts_against_the_half() {
     scratch.assert_exits(1, "merge one -o out", &["only 1 of 4"]);
     assert_eq!(scratch.run("merge one two -o out")["missing"], serde_json::json!(["run3", "run4"]));
 }
+
+#[test]
+fn a_category_is_one_in_any_letter_case_and_a_lone_spelling_is_pointed_out() {
+    let scratch = numbered(1..=5);
+    scratch.write("p.csv", "run,glass\n1,Low E\n2,low  e\n3,clear\n4,clear\n5,claer\n");
+    let report = scratch.run("stats runs/* --params p.csv --by glass -o out");
+    assert_eq!(scratch.list("out").iter().filter(|name| name.starts_with("glass=")).count(), 3);
+    assert_has(&report, "under `glass`, one row alone has `claer`;");
+}

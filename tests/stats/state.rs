@@ -65,7 +65,7 @@ fn a_state_refuses_other_options_and_other_parameters() {
     }
     assert_eq!(fs::read(scratch.path("s")).unwrap(), before);
     // The table may grow, and be spelt otherwise.
-    scratch.write("q.csv", "run;p;kind\nr4;4;0\nr3;3;b\nr2;2,0;a\nr1;1;a\n".replace(";0", ";A"));
+    scratch.write("q.csv", "run;p;kind\nr5;5;A\nr4;4;Z\nr3;3;b\nr2;2,0;a\nr1;1;a\n");
     assert_eq!(scratch.run("stats r3 r4 --params q.csv --state s -o out --check")["runs"], 4);
 }
 

@@ -13,7 +13,7 @@ use self::sampling::Sampling;
 use super::completion::Entry;
 use super::sighting::nanoseconds;
 use super::{Record, Run};
-use crate::formats::table::{Column, Content, Digest, ParameterTable};
+use crate::formats::table::{Column, Content, Digest, ParameterTable, quoted};
 use crate::stats::Plan;
 use crate::{Error, Result};
 
@@ -226,7 +226,7 @@ impl Design {
         self.by.map_or(0, |column| self.table.columns[column].levels().len())
     }
 
-    /// Why each column that holds anything is not used, where `key` names the runs.
+    /// Why each column that holds anything is not used, where `key` names the runs; and what looks mistyped.
     pub(super) fn notes(&self, key: Option<usize>, is_from_version_1: bool) -> Vec<String> {
         let is_used =
             |index| self.parameters.contains(&index) || [key, self.by, self.weights].contains(&Some(index));
@@ -252,7 +252,19 @@ impl Design {
             };
             Some(format!("{}: the column {name} is no parameter: {why}", self.table.path.display()))
         };
-        self.table.columns.iter().enumerate().filter_map(note).collect()
+        self.table.columns.iter().enumerate().filter_map(note).chain(self.lone_levels()).collect()
+    }
+
+    /// A word that one row has, in a column whose other words repeat, may be one of those misspelt.
+    fn lone_levels(&self) -> impl Iterator<Item = String> {
+        self.parameters.iter().zip(&self.levels).filter_map(|(&column, levels)| {
+            let Column { name, cells, .. } = &self.table.columns[column];
+            let is_lone = |level: &&String| cells.iter().filter(|cell| cell == level).count() == 1;
+            let lone: Vec<_> = levels.iter().filter(is_lone).map(|level| quoted(level.as_bytes())).collect();
+            let (path, list) = (self.table.path.display(), lone.join(", "));
+            (!lone.is_empty() && 2 * lone.len() <= levels.len())
+                .then(|| format!("{path}: under `{name}`, one row alone has {list}; check the spelling"))
+        })
     }
 }
 

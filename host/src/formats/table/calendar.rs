@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 use super::energyplus::may_skip_days;
 use super::head::is_label_name;
 use super::numbers::is_number;
-use super::time::{DAY_SECONDS, MONTHS, Time, day_number};
-use super::{Frequency, Layout, text};
+use super::time::{DAY_SECONDS, MONTHS, Time, day_number, is_place};
+use super::{Frequency, Layout, quoted, text};
 
 /// The most rows in a piece, which one thread sums.
 const PIECE_ROWS: usize = 1024;
@@ -337,13 +337,57 @@ impl Names {
     }
 }
 
+/// Why labels that start as times give no months.
+fn odd_label(layout: &Layout) -> Option<String> {
+    let mut labels = (0..layout.rows()).map(|row| layout.label(row));
+    Time::any(labels.next()?)?;
+    let odd = labels.find(|label| Time::any(label).is_none());
+    let cause = odd.map_or("its labels are not all times of one kind".into(), |odd| {
+        format!("the label {} is no time", quoted(odd))
+    });
+    Some(format!("{cause}, so there are no figures by month, and no row is set apart as a sizing day"))
+}
+
 impl Calendar {
     pub fn of(layout: &Layout) -> Self {
+        // Rows that a spreadsheet or a report adds at the foot, such as totals, must not enter the totals again.
+        let is_series = layout.rows() > 0 && is_place(layout.label(0));
+        let is_footer = |&row: &usize| {
+            let label = layout.label(row);
+            if is_series { !is_place(label) } else { text(label).to_lowercase().starts_with("total") }
+        };
+        let body =
+            layout.rows() - (1..layout.rows()).rev().take(MOST_NAMED_ROWS).take_while(is_footer).count();
+        let (mut calendar, mut names) = (Self::without_footer(&layout.with_rows(body)), Names::default());
+        for row in body..layout.rows() {
+            let name = Some(text(layout.label(row))).filter(|name| !name.is_empty());
+            let period = calendar.add(names.distinct(name.unwrap_or(format!("row {}", row + 1))), false);
+            calendar.cover(row..row + 1, period, Some([0; 2]));
+        }
+        if !calendar.seconds.is_empty() {
+            calendar.seconds.resize(layout.rows(), 0);
+        }
+        let apart: Vec<_> =
+            calendar.periods.iter().filter(|period| !period.is_in_run).map(|period| &*period.name).collect();
+        if !apart.is_empty() {
+            let more = if apart.len() > 12 { ", and more" } else { "" };
+            let list = apart[..apart.len().min(12)].join(", ");
+            let note = if calendar.has_run() {
+                format!("the figures of the whole run and of its months leave out: {list}{more}")
+            } else {
+                format!("its labels show no run period, so there are figures only for: {list}{more}")
+            };
+            calendar.note = Some(calendar.note.map_or(note.clone(), |first| format!("{first}; {note}")));
+        }
+        calendar
+    }
+
+    fn without_footer(layout: &Layout) -> Self {
         // Digits that read either way are in EnergyPlus's order if they have no year; else time must go on by days.
         let month_first = Timeline::new(layout, false);
         let is_open = month_first.as_ref().is_none_or(|timeline| timeline.rows[0].time.year.is_some());
-        let mut calendar = match (month_first, is_open.then(|| Timeline::new(layout, true)).flatten()) {
-            (None, None) => Self::without_times(layout),
+        match (month_first, is_open.then(|| Timeline::new(layout, true)).flatten()) {
+            (None, None) => Self { note: odd_label(layout), ..Self::without_times(layout) },
             (Some(a), Some(b)) if a.rows.iter().zip(&b.rows).any(|(a, b)| a.day != b.day) => {
                 const OPEN: &str = "its dates leave open which part is the month, so there are no figures by month; \
                                     write them as 2024-01-31";
@@ -354,19 +398,7 @@ impl Calendar {
                 }
             }
             (Some(timeline), _) | (_, Some(timeline)) => timeline.calendar(),
-        };
-        let apart: Vec<_> =
-            calendar.periods.iter().filter(|period| !period.is_in_run).map(|period| &*period.name).collect();
-        if !apart.is_empty() {
-            let more = if apart.len() > 12 { ", and more" } else { "" };
-            let list = apart[..apart.len().min(12)].join(", ");
-            calendar.note = Some(if calendar.has_run() {
-                format!("the figures of the whole run and of its months leave out: {list}{more}")
-            } else {
-                format!("its labels show no run period, so there are figures only for: {list}{more}")
-            });
         }
-        calendar
     }
 
     /// One period with no name, which is the whole run.

@@ -24,7 +24,7 @@ pub struct Layout {
 }
 
 /// A spreadsheet may change letter case and spacing; neither makes another name or label.
-fn comparable(text: &[u8]) -> impl Iterator<Item = u8> {
+pub(super) fn comparable(text: &[u8]) -> impl Iterator<Item = u8> {
     let words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     words.flat_map(|word| word.iter().map(u8::to_ascii_lowercase).chain(*b" "))
 }
@@ -51,6 +51,14 @@ impl Layout {
             units,
             ..self.clone()
         }
+    }
+
+    /// The same columns, with only the first `rows`.
+    pub(super) fn with_rows(&self, rows: usize) -> Self {
+        let mut layout = self.clone();
+        layout.labels.truncate(self.label_bounds[rows] as usize);
+        layout.label_bounds.truncate(rows + 1);
+        layout
     }
 
     /// Adds a row, or says which limit it would pass.

@@ -10,7 +10,7 @@ use super::energyplus::{self, LoneValue};
 use super::head::{Head, Unreadable, is_blank, is_label_name};
 use super::layout::same_text;
 use super::numbers::{is_missing_mark, is_number, is_words};
-use super::time::Time;
+use super::time::{Time, is_place};
 use super::{Digest, Layout, quoted};
 use crate::Error;
 
@@ -51,7 +51,6 @@ pub struct Plain {
 /// Whether what seems the header is the first row: numbers, after a label like those below it.
 fn lacks_header(head: &Head) -> bool {
     let [label, values @ ..] = &head.header[..] else { return false };
-    let is_place = |label: &[u8]| is_number(label) || Time::any(label).is_some();
     let is_value =
         |field: &Vec<u8>| is_blank(field) || is_number(field) || is_missing_mark(field.trim_ascii());
     let is_like_below = values.iter().all(is_value) && head.first_row().is_none_or(|row| !is_place(&row[0]));

@@ -1,9 +1,10 @@
 //! The table of each run's parameters: its columns, and what each holds.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::head::{Head, Unreadable, is_blank};
+use super::layout::comparable;
 use super::numbers::{Numbers, is_missing_mark, is_number};
 use super::time::Time;
 use super::units::is_unit;
@@ -85,6 +86,20 @@ impl Column {
 
     pub fn is_distinct(&self) -> bool {
         self.cells.iter().collect::<HashSet<_>>().len() == self.cells.len()
+    }
+
+    /// Gives the words of a category that differ only in letter case or spacing their most usual spelling.
+    fn with_one_spelling(mut self) -> Self {
+        if self.content == Content::Words && self.key_rank().is_none() && !self.is_distinct() {
+            let word = |cell: &str| comparable(cell.to_lowercase().as_bytes()).collect::<Vec<_>>();
+            let mut sorted = self.cells.clone();
+            sorted.sort();
+            let mut spellings: Vec<_> = sorted.chunk_by(PartialEq::eq).collect();
+            spellings.sort_by_key(|same| same.len());
+            let usual: HashMap<_, _> = spellings.iter().map(|same| (word(&same[0]), &same[0])).collect();
+            self.cells.iter_mut().for_each(|cell| *cell = usual[&word(cell)].clone());
+        }
+        self
     }
 
     /// The different cells, in order.
@@ -205,7 +220,7 @@ impl ParameterTable {
             content: content(&cells, &lines, &mut numbers),
             cells,
         };
-        let columns = header.iter().zip(columns).map(column).collect();
+        let columns = header.iter().zip(columns).map(column).map(Column::with_one_spelling).collect();
         if let Some((line, cause)) = numbers.doubt() {
             return Err(Error::at_line(path, line, cause).into());
         }

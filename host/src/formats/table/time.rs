@@ -98,6 +98,11 @@ impl Time {
     }
 }
 
+/// Whether a label is a place in a series, and not a name.
+pub(super) fn is_place(label: &[u8]) -> bool {
+    is_number(label) || Time::any(label).is_some()
+}
+
 /// Days from a fixed one long ago, in the Gregorian calendar.
 pub(super) fn day_number(year: u32, month: u32, day: u32) -> i64 {
     // In years that start with March, the leap day comes last.
