@@ -75,7 +75,11 @@ impl Sample {
         let places = || (0..self.layout.columns() as u32).collect();
         let text =
             |_| Some(Text { dialect, places: places(), rows: Box::new(Cursor::new(self.text.clone())) });
-        match accumulator.slots.parse(self.layout.shape(), (0..slots).map(text).collect())?.contains(&false) {
+        match accumulator
+            .slots
+            .parse(self.layout.shape(), (0..slots).map(text).collect(), None)?
+            .contains(&false)
+        {
             true => Err(Error::Numerical("the fast parser declined plain text".into())),
             false => Ok(()),
         }

@@ -130,7 +130,7 @@ fn figures_error(engine: &Engine, rows: usize, columns: usize, random: &mut Rng)
     let cut = rows as u32 / 3;
     let pieces = Pieces {
         rows: vec![[0, cut], [cut, rows as u32]],
-        thresholds: &[THRESHOLD, 2.0],
+        thresholds: vec![THRESHOLD, 2.0],
         durations: (0..rows).map(|_| random.u32(1..4000)).collect(),
         is_timed: (0..columns).map(|_| random.u8(..2)).collect(),
     };
@@ -149,7 +149,10 @@ fn figures_error(engine: &Engine, rows: usize, columns: usize, random: &mut Rng)
             |row: usize| if pieces.is_timed[column] == 1 { pieces.durations[row].into() } else { 1.0 };
         let own = (first as usize..end as usize)
             .map(|row| (row, values[(run * rows + row) * columns + column], duration(row)));
-        reference::figures_difference(found, &reference::figures(&own.collect::<Vec<_>>(), pieces.thresholds))
+        reference::figures_difference(
+            found,
+            &reference::figures(&own.collect::<Vec<_>>(), &pieces.thresholds),
+        )
     };
     let missing = if found.len() == 3 * pieces.len() { 0.0 } else { f64::INFINITY };
     Ok(found.chunks(pieces.width()).enumerate().map(error).fold(missing, f64::max))
@@ -204,7 +207,7 @@ fn misparsed(engine: &Engine, rows: usize, columns: usize, random: &mut Rng) -> 
     let text = |text: String| {
         Some(Text { dialect, places: (0..columns as u32).rev().collect(), rows: Box::new(Cursor::new(text)) })
     };
-    let taken = accumulator.slots.parse(layout.shape(), texts.into_iter().map(text).collect())?;
+    let taken = accumulator.slots.parse(layout.shape(), texts.into_iter().map(text).collect(), None)?;
     expected.chunks_mut(columns).for_each(<[f64]>::reverse);
     accumulator.fold(&[(0, &[])])?;
     let found = accumulator.into_moments()?.summary(0).values(Statistic::Max);

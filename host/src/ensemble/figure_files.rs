@@ -1,6 +1,6 @@
 //! The files of the runs' own figures, and of their statistics.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use super::figures::Figures;
 use super::results::{name_of, shortest};
@@ -13,7 +13,7 @@ use crate::stats::{Analysis, Statistic};
 /// About the lines that one thread formats and compresses.
 const BLOCK_LINES: usize = 2048;
 
-/// The stems of the files, in the order in which [`write`] takes their paths.
+/// The stems of the files. The last needs parameters.
 pub(super) const STEMS: [&str; 4] = ["runs", "runs.statistics", "runs.convergence", "runs.sensitivity"];
 
 fn push_fields<'t>(line: &mut Vec<u8>, fields: impl IntoIterator<Item = &'t [u8]>) {
@@ -25,7 +25,7 @@ fn push_fields<'t>(line: &mut Vec<u8>, fields: impl IntoIterator<Item = &'t [u8]
 
 /// A file whose header is followed by the lines that `format` appends for each of `items`, about `lines` each.
 fn write_items(
-    (path, compression): (&PathBuf, Compression),
+    (path, compression): (&Path, Compression),
     header: &str,
     (items, lines): (usize, usize),
     format: impl Fn(usize, &mut Vec<u8>) + Sync,
@@ -38,16 +38,43 @@ fn write_items(
     })
 }
 
-struct Writer<'a> {
+/// A study with all its analyses done, so that its files can be written beside any others.
+pub(super) struct Writer<'a> {
     study: &'a Study<'a>,
     periods: Vec<(usize, &'a str)>,
     /// Of each period, by its number.
     period_names: Vec<&'a str>,
+    quantities: Vec<Quantity>,
+    analyses: Vec<Analysis>,
+    /// The places of the quantities whose convergence is followed, and their analyses after so many runs.
+    followed: Vec<usize>,
+    steps: Vec<(usize, Vec<Analysis>)>,
     compression: Compression,
 }
 
-impl Writer<'_> {
-    fn runs(&self, path: &PathBuf) -> Result<Staged> {
+impl<'a> Writer<'a> {
+    pub fn new(study: &'a Study, compression: Compression) -> Self {
+        let (periods, mut period_names) = (study.figures.periods(), vec![""; study.figures.run() + 1]);
+        periods.iter().for_each(|&(period, name)| period_names[period] = name);
+        let quantities = study.quantities(&periods.iter().map(|(period, _)| *period).collect::<Vec<_>>());
+        let calendar = &study.figures.table.calendar;
+        let is_followed = |&index: &usize| {
+            quantities[index].period == study.figures.run() || calendar.has_named_rows || !calendar.has_run()
+        };
+        let followed: Vec<_> = (0..quantities.len()).filter(is_followed).collect();
+        let (analyses, steps) = rayon::join(
+            || study.analyse(&quantities),
+            || study.convergence(&followed.iter().map(|&index| quantities[index]).collect::<Vec<_>>()),
+        );
+        Self { study, periods, period_names, quantities, analyses, followed, steps, compression }
+    }
+
+    /// Writes the file with this place among the [`STEMS`].
+    pub fn write(&self, index: usize, path: &Path) -> Result<Staged> {
+        [Self::runs, Self::statistics, Self::convergence, Self::sensitivity][index](self, path)
+    }
+
+    fn runs(&self, path: &Path) -> Result<Staged> {
         let Study { figures, members, values, .. } = self.study;
         let (names, all) = (figures.table.layout.names(), figures.all());
         let (plain, above) = all.split_at(4);
@@ -90,8 +117,9 @@ impl Writer<'_> {
         );
     }
 
-    fn statistics(&self, path: &PathBuf, quantities: &[Quantity], analyses: &[Analysis]) -> Result<Staged> {
+    fn statistics(&self, path: &Path) -> Result<Staged> {
         use Statistic::*;
+        let Self { quantities, analyses, .. } = self;
         let percents = &self.study.plan.quantiles;
         let quantiles: String =
             percents.iter().map(|&percent| format!(",quantile.{}", shortest(percent))).collect();
@@ -131,7 +159,8 @@ impl Writer<'_> {
         }
     }
 
-    fn sensitivity(&self, path: &PathBuf, quantities: &[Quantity], analyses: &[Analysis]) -> Result<Staged> {
+    fn sensitivity(&self, path: &Path) -> Result<Staged> {
+        let Self { quantities, analyses, .. } = self;
         let header = "variable,period,figure,statistic,parameter,value,low,high";
         write_items(
             (path, self.compression),
@@ -149,15 +178,9 @@ impl Writer<'_> {
         )
     }
 
-    fn convergence(&self, path: &PathBuf, quantities: &[Quantity], analyses: &[Analysis]) -> Result<Staged> {
+    fn convergence(&self, path: &Path) -> Result<Staged> {
         use Statistic::*;
-        let (study, calendar) = (self.study, &self.study.figures.table.calendar);
-        let is_followed = |(quantity, _): &(&Quantity, _)| {
-            quantity.period == study.figures.run() || calendar.has_named_rows || !calendar.has_run()
-        };
-        let (quantities, of_all): (Vec<Quantity>, Vec<&Analysis>) =
-            quantities.iter().zip(analyses).filter(is_followed).unzip();
-        let steps = study.convergence(&quantities);
+        let Self { study, quantities, analyses, followed, steps, .. } = self;
         let is_wanted = |statistic| match statistic {
             Mean | Std | SobolFirst(_) | SobolTotal(_) | MuStar(_) | Sigma(_) => true,
             Src(_) => !study.plan.has_design(),
@@ -167,33 +190,16 @@ impl Writer<'_> {
         write_items(
             (path, self.compression),
             header,
-            (quantities.len(), (steps.len() + 1) * (2 + 2 * study.plan.parameters)),
+            (followed.len(), (steps.len() + 1) * (2 + 2 * study.plan.parameters)),
             |item, text| {
                 for (runs, analysis) in steps
                     .iter()
                     .map(|(runs, analyses)| (*runs, &analyses[item]))
-                    .chain([(study.members.len(), of_all[item])])
+                    .chain([(study.members.len(), &analyses[followed[item]])])
                 {
-                    self.push_estimates(text, quantities[item], Some(runs), analysis, is_wanted);
+                    self.push_estimates(text, quantities[followed[item]], Some(runs), analysis, is_wanted);
                 }
             },
         )
     }
-}
-
-/// Writes a file at each of `paths`, which go with the first so many of the [`STEMS`].
-pub(super) fn write(study: &Study, paths: &[PathBuf], compression: Compression) -> Result<Vec<Staged>> {
-    use rayon::prelude::*;
-    let (periods, mut period_names) = (study.figures.periods(), vec![""; study.figures.run() + 1]);
-    periods.iter().for_each(|&(period, name)| period_names[period] = name);
-    let writer = Writer { study, periods, period_names, compression };
-    let analysed = || {
-        let quantities =
-            study.quantities(&writer.periods.iter().map(|(period, _)| *period).collect::<Vec<_>>());
-        let analyses = study.analyse(&quantities);
-        let files = paths[1..].par_iter().zip([Writer::statistics, Writer::convergence, Writer::sensitivity]);
-        files.map(|(path, write)| write(&writer, path, &quantities, &analyses)).collect::<Result<Vec<_>>>()
-    };
-    let (runs, others) = rayon::join(|| writer.runs(&paths[0]), analysed);
-    Ok([runs?].into_iter().chain(others?).collect())
 }

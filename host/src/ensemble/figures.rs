@@ -126,14 +126,14 @@ impl<'a> Figures<'a> {
     }
 
     /// What the backend needs to reduce a run.
-    pub fn pieces(&self) -> Pieces<'a> {
+    pub fn pieces(&self) -> Pieces {
         let calendar = &self.table.calendar;
         let is_timed = |column| u8::from(matches!(self.span(column, &calendar.pieces[0]), Span::Row));
         let mut durations = calendar.seconds.clone();
         durations.resize(self.table.layout.rows(), 1);
         Pieces {
             rows: calendar.pieces.iter().map(|piece| piece.rows).collect(),
-            thresholds: self.thresholds,
+            thresholds: self.thresholds.into(),
             durations,
             is_timed: (0..self.frequencies.len()).map(is_timed).collect(),
         }

@@ -14,7 +14,7 @@ use super::job::matches;
 use super::record::Reading;
 use super::{Member, Record, Sighting, TableRecord};
 use crate::formats::table::{self, Digest, Layout, Opened, Plain, Table};
-use crate::stats::{Engine, Plan, Reducer, Slots, Staged, Text, Wanted};
+use crate::stats::{Engine, Pieces, Plan, Reducer, Slots, Staged, Text, Wanted};
 use crate::{Error, Result};
 
 /// The columns of a layout that match any of the patterns, if there are any.
@@ -94,10 +94,10 @@ impl Inlet {
             self.slots = None;
             self.slots = Some(Slots::new(engine, layout.cells(), room.max(batch.len()))?);
         }
-        let parsed = self
-            .slots
-            .as_mut()
-            .map_or(Ok(vec![false; batch.len()]), |slots| slots.parse(layout.shape(), texts))?;
+        let pieces = Figures::new(&self.record, &record.plan.thresholds).pieces();
+        let parsed = self.slots.as_mut().map_or(Ok(vec![false; batch.len()]), |slots| {
+            slots.parse(layout.shape(), texts, Some(&pieces))
+        })?;
 
         let finish = |(slot, (arrival, finding)): (usize, (&Option<Arrival>, &mut Finding))| {
             let values = self.finish(arrival.as_ref()?, parsed[slot], batch[slot], finding);
@@ -111,7 +111,7 @@ impl Inlet {
             .collect();
         let Some(slots) = &mut self.slots else { return Ok(()) };
         declined.iter().try_for_each(|(slot, values)| slots.load(*slot, values))?;
-        self.take_figures(&record.plan.thresholds, findings)
+        self.take_figures(&pieces, findings)
     }
 
     /// Adds a table's columns to the ensemble's, and gives its rows if the fast path may try them.
@@ -193,14 +193,13 @@ impl Inlet {
     }
 
     /// Reduces each staged run to its own figures.
-    fn take_figures(&mut self, thresholds: &[f64], mut findings: &mut [Finding]) -> Result<()> {
+    fn take_figures(&mut self, pieces: &Pieces, mut findings: &mut [Finding]) -> Result<()> {
         const LEFTOVERS: &str =
             "values for a month or more lie inside a month, as a sizing day's do, and are in no total";
         let Some(slots) = &mut self.slots else { return Ok(()) };
         let (figures, name, mut staged) =
-            (Figures::new(&self.record, thresholds), &self.record.name, &self.staged[..]);
-        let pieces = figures.pieces();
-        slots.figures(findings.len(), &pieces, |of_runs| {
+            (Figures::new(&self.record, &pieces.thresholds), &self.record.name, &self.staged[..]);
+        slots.figures(findings.len(), pieces, |of_runs| {
             let runs = ..of_runs.len() / pieces.len();
             let these = findings
                 .split_off_mut(runs)

@@ -197,18 +197,17 @@ impl Output {
         paths.iter().chain(&self.html).try_for_each(|path| refuse_folder(path))?;
         paths.iter().try_for_each(|path| folder.refuse_foreign(path))?;
 
-        let cells = |part: &Part| {
-            let write = |&(statistic, ref path): &(Statistic, PathBuf)| {
+        let write_part = |part: &Part| {
+            let figures = part.study.as_ref().map(|study| figure_files::Writer::new(study, self.compression));
+            let of_figures = part.figure_files.par_iter().enumerate().with_max_len(1);
+            let of_figures =
+                of_figures.filter_map(|(index, path)| Some(figures.as_ref()?.write(index, path)));
+            let of_cells = part.cell_files.par_iter().with_max_len(1).map(|&(statistic, ref path)| {
                 let (layout, value) =
                     (&record.tables[part.table].layout, |cell| part.summary.value(statistic, cell));
                 table::write(path, layout, self.compression, statistic == Statistic::Count, &value)
-            };
-            part.cell_files.par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()
-        };
-        let figures = |part: &Part| {
-            part.study.as_ref().map_or(Ok(Vec::new()), |study| {
-                figure_files::write(study, &part.figure_files, self.compression)
-            })
+            });
+            of_figures.chain(of_cells).collect::<Result<Vec<_>>>()
         };
         let others = || {
             let page = |path: &PathBuf| Staged::write(path, |file| page::write(file, ensemble, &parts));
@@ -224,16 +223,9 @@ impl Output {
                 .chain(interim.iter().map(note))
                 .collect()
         };
-        let write = |task: usize| match parts.get(task / 2) {
-            Some(part) if task.is_multiple_of(2) => figures(part),
-            Some(part) => cells(part),
-            None => others(),
-        };
-        let staged = (0..2 * parts.len() + 1)
-            .into_par_iter()
-            .with_max_len(1)
-            .map(write)
-            .collect::<Result<Vec<_>>>()?;
+        let write = |task: usize| parts.get(task).map_or_else(others, write_part);
+        let staged =
+            (0..parts.len() + 1).into_par_iter().with_max_len(1).map(write).collect::<Result<Vec<_>>>()?;
         let staged: Vec<_> = staged.into_iter().flatten().collect();
         let files = staged.len();
         folder.commit(staged).map(|()| files)

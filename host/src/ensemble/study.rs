@@ -1,5 +1,7 @@
 //! Statistics and sensitivities of the runs' own figures.
 
+use rayon::prelude::*;
+
 use super::figures::{Figure, Figures};
 use super::job::with_band;
 use super::run::natural_order;
@@ -79,11 +81,8 @@ impl<'a> Study<'a> {
                 .collect();
             (runs.len(), self.analyse_among(quantities, &runs, groups))
         };
-        (0..)
-            .map(|doublings| FEWEST_UNITS << doublings)
-            .take_while(|&first| first < units)
-            .map(of_first)
-            .collect()
+        let firsts = (0..).map(|doublings| FEWEST_UNITS << doublings).take_while(|&first| first < units);
+        firsts.collect::<Vec<_>>().into_par_iter().map(of_first).collect()
     }
 
     /// `groups` hold places in `runs`.

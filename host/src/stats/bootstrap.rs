@@ -2,8 +2,9 @@
 //!
 //! Each resample counts every unit some number of times, so the sums of all resamples are one matrix product.
 
-use faer::linalg::matmul::matmul;
-use faer::{Accum, Mat, MatRef, Par};
+use std::array::from_fn;
+
+use faer::{Mat, MatRef};
 use fastrand::Rng;
 
 const RESAMPLES: usize = 500;
@@ -62,7 +63,7 @@ impl Bootstrap {
 
     /// Each draw's sum of each column of `terms`, which has a row for each unit.
     pub fn sums(&self, terms: MatRef<f64>) -> Mat<f64> {
-        product(self.counts.as_ref(), terms)
+        product(&self.counts, terms)
     }
 
     /// The estimate that has this value in each draw. A resample in which it is undefined is passed over.
@@ -77,9 +78,19 @@ impl Bootstrap {
     }
 }
 
-/// On one thread, so that its bits do not depend on their number.
-pub(super) fn product(left: MatRef<f64>, right: MatRef<f64>) -> Mat<f64> {
-    let mut product = Mat::zeros(left.nrows(), right.ncols());
-    matmul(&mut product, Accum::Replace, left, right, 1.0, Par::Seq);
+/// Not faer's, whose bits depend on the processor, and which sets aside twice the last cache for every thread.
+pub(super) fn product(left: &Mat<f64>, right: MatRef<f64>) -> Mat<f64> {
+    const AT_ONCE: usize = 4;
+    let (rows, depth) = left.shape();
+    let mut product = Mat::zeros(rows, right.ncols());
+    for first in (0..depth).step_by(AT_ONCE) {
+        let [a, b, c, d] =
+            from_fn::<_, AT_ONCE, _>(|k| &left.col_as_slice((first + k).min(depth - 1))[..rows]);
+        for column in 0..right.ncols() {
+            let [w, x, y, z] = from_fn(|k| if first + k < depth { right[(first + k, column)] } else { 0.0 });
+            let sums = &mut product.col_as_slice_mut(column)[..rows];
+            (0..rows).for_each(|i| sums[i] += (a[i] * w + b[i] * x) + (c[i] * y + d[i] * z));
+        }
+    }
     product
 }

@@ -13,7 +13,13 @@ use super::text::{Chunks, POWERS, Text, end_of};
 const CHUNK_BYTES: usize = 1 << 19;
 const TILES_PER_TASK: usize = 8;
 
-fn parse_text(Text { dialect, places, rows }: Text, shape: Shape, values: &mut [f64]) -> Option<()> {
+/// `finish` is shown the rows that are whole, again and again as they grow.
+fn parse_text(
+    Text { dialect, places, rows }: Text,
+    shape: Shape,
+    values: &mut [f64],
+    mut finish: impl FnMut(&[f64]),
+) -> Option<()> {
     let mut chunks = Chunks::new(rows, dialect);
     let mut buffer = vec![0; CHUNK_BYTES];
     let mut position = Position::default();
@@ -26,14 +32,36 @@ fn parse_text(Text { dialect, places, rows }: Text, shape: Shape, values: &mut [
         let store = |cell, value| values[cell] = value;
         position =
             parse_span(&buffer[..length], 0..length, position, (dialect, shape, &places), POWERS, store)?;
+        finish(values.get(..position.row as usize * shape.columns as usize)?);
     }
     (position == end_of(shape)).then_some(())
 }
 
-pub(super) fn parse(texts: Vec<Option<Text>>, shape: Shape, slots: &mut [f64]) -> Vec<bool> {
+/// With `pieces`, also gives each run's figures, which are taken while its rows are still in the cache.
+pub(super) fn parse(
+    texts: Vec<Option<Text>>,
+    shape: Shape,
+    slots: &mut [f64],
+    pieces: Option<&Pieces>,
+) -> Vec<Option<Vec<f64>>> {
+    let parse = |(text, values): (Option<Text>, _)| {
+        let (mut found, mut done) = (vec![0.0; pieces.map_or(0, Pieces::len)], 0);
+        let reduce = |values: &[f64]| {
+            let Some(pieces) = pieces else { return };
+            let is_whole = |rows: &&[u32; 2]| rows[1] as usize * pieces.is_timed.len() <= values.len();
+            while let Some(&rows) = pieces.rows.get(done).filter(is_whole) {
+                reduce_piece(
+                    values,
+                    rows,
+                    pieces,
+                    &mut found[done * pieces.piece_len()..][..pieces.piece_len()],
+                );
+                done += 1;
+            }
+        };
+        parse_text(text?, shape, values, reduce).map(|()| found)
+    };
     let slots = slots.par_chunks_mut(shape.rows() * shape.columns as usize);
-    let parse =
-        |(text, values): (Option<Text>, _)| text.and_then(|text| parse_text(text, shape, values)).is_some();
     texts.into_par_iter().zip(slots).with_max_len(1).map(parse).collect()
 }
 
@@ -69,35 +97,31 @@ pub(super) fn update(words: &mut [f64], planes: Planes, slots: &[f64], cells: us
     });
 }
 
-/// As the kernel `figures::ReduceRuns`, and with its bits, but along the rows, where the columns go side by side.
+/// One run's figures.
 pub(super) fn figures(values: &[f64], pieces: &Pieces, found: &mut [f64]) {
-    let (columns, count, width) = (pieces.is_timed.len(), pieces.rows.len(), pieces.width());
-    let reduce = |(index, found): (usize, &mut [f64])| {
-        let (run, [first, end]) =
-            (index / count * pieces.durations.len() * columns, pieces.rows[index % count]);
-        let rows =
-            || (first as usize..end as usize).map(|row| (row, &values[run + row * columns..][..columns]));
-        let mut planes = EMPTY.map(|figure| vec![figure; columns]);
-        for (row, values) in rows() {
-            let [count, sum, min, max, peak] = &mut planes;
-            add_row(count, sum, min, max, peak, values, row as f64);
+    let parts = found.par_chunks_mut(pieces.piece_len()).zip(&pieces.rows);
+    parts.for_each(|(found, &rows)| reduce_piece(values, rows, pieces, found));
+}
+
+/// As the kernel `figures::ReduceRuns`, and with its bits, but along the rows, where the columns go side by side.
+fn reduce_piece(values: &[f64], [first, end]: [u32; 2], pieces: &Pieces, found: &mut [f64]) {
+    let columns = pieces.is_timed.len();
+    let rows = || (first as usize..end as usize).map(|row| (row, &values[row * columns..][..columns]));
+    let mut planes = EMPTY.map(|figure| vec![figure; columns]);
+    for (row, values) in rows() {
+        let [count, sum, min, max, peak] = &mut planes;
+        add_row(count, sum, min, max, peak, values, row as f64);
+    }
+    for (column, found) in found.chunks_mut(pieces.width()).enumerate() {
+        let (own, times) = found.split_at_mut(FIGURES);
+        own.iter_mut().zip(&planes).for_each(|(figure, plane)| *figure = plane[column]);
+        let duration =
+            |row: usize| if pieces.is_timed[column] != 0 { pieces.durations[row].into() } else { 1.0 };
+        let values = || rows().map(|(row, values)| (row, values[column]));
+        for (time, &threshold) in times.iter_mut().zip(&pieces.thresholds) {
+            *time = time_above(own[MAX], threshold, values(), duration);
         }
-        for (column, found) in found.chunks_mut(width).enumerate() {
-            let (own, times) = found.split_at_mut(FIGURES);
-            own.iter_mut().zip(&planes).for_each(|(figure, plane)| *figure = plane[column]);
-            let duration =
-                |row: usize| if pieces.is_timed[column] != 0 { pieces.durations[row].into() } else { 1.0 };
-            for (time, &threshold) in times.iter_mut().zip(pieces.thresholds) {
-                *time = time_above(
-                    own[MAX],
-                    threshold,
-                    rows().map(|(row, values)| (row, values[column])),
-                    duration,
-                );
-            }
-        }
-    };
-    found.par_chunks_mut(columns * width).enumerate().for_each(reduce);
+    }
 }
 
 /// Each plane is an argument of its own, so that the compiler knows that they are apart, and takes vectors.

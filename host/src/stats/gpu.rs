@@ -125,7 +125,7 @@ impl RunReducer {
     pub fn new(gpu: &Gpu, pieces: &Pieces, runs: usize) -> Result<Self> {
         Ok(Self {
             rows: gpu.upload(&pieces.rows)?,
-            thresholds: gpu.upload(pieces.thresholds)?,
+            thresholds: gpu.upload(&pieces.thresholds)?,
             durations: gpu.upload(&pieces.durations)?,
             is_timed: gpu.upload(&pieces.is_timed)?,
             figures: gpu.allocate(runs * pieces.len())?,

@@ -136,10 +136,9 @@ impl<'a> Resampled<'a> {
         let regressors = Mat::from_fn(n, width, |run, j| columns[j].deviations[run]);
         let fit = |draw: usize| {
             let weighted =
-                Mat::from_fn(n, width, |run, j| runs.count(draw, run) * weights[run] * regressors[(run, j)]);
-            let (squares, total) = (product(weighted.transpose(), regressors.as_ref()), totals[(draw, 0)]);
-            let means: Vec<_> =
-                weighted.col_iter().map(|column| column.iter().sum::<f64>() / total).collect();
+                Mat::from_fn(width, n, |j, run| runs.count(draw, run) * weights[run] * regressors[(run, j)]);
+            let (squares, total) = (product(&weighted, regressors.as_ref()), totals[(draw, 0)]);
+            let means: Vec<_> = weighted.row_iter().map(|row| row.iter().sum::<f64>() / total).collect();
             let comoment = |i: usize, j: usize| squares[(i, j)] - total * means[i] * means[j];
             let comoments: Vec<_> = (0..width * width).map(|at| comoment(at / width, at % width)).collect();
             let varies: Vec<_> = (0..width).map(|j| comoment(j, j) > ROUNDING * squares[(j, j)]).collect();

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hotloop_device::stats::fields::Shape;
 use hotloop_device::stats::figures::FIGURES;
+use rayon::prelude::*;
 
 use super::array::Array;
 use super::gpu::RunReducer;
@@ -16,22 +17,27 @@ use crate::{Error, Result};
 const FIGURES_AT_ONCE: usize = 1 << 22;
 
 /// How a run's own figures are taken: the arguments of `figures::ReduceRuns`.
-pub(crate) struct Pieces<'a> {
+pub(crate) struct Pieces {
     pub rows: Vec<[u32; 2]>,
-    pub thresholds: &'a [f64],
+    pub thresholds: Vec<f64>,
     pub durations: Vec<u32>,
     pub is_timed: Vec<u8>,
 }
 
-impl Pieces<'_> {
+impl Pieces {
     /// The figures of one column in one piece.
     pub fn width(&self) -> usize {
         FIGURES + self.thresholds.len()
     }
 
+    /// The figures of one piece.
+    pub fn piece_len(&self) -> usize {
+        self.is_timed.len() * self.width()
+    }
+
     /// The figures of one run.
     pub fn len(&self) -> usize {
-        self.rows.len() * self.is_timed.len() * self.width()
+        self.rows.len() * self.piece_len()
     }
 }
 
@@ -46,6 +52,8 @@ pub(crate) struct Slots {
     run_reducer: Option<RunReducer>,
     /// Room for the figures that are made at once.
     figures: Vec<f64>,
+    /// Those that the CPU took as it parsed each slot; none where it did not.
+    early_figures: Vec<Vec<f64>>,
 }
 
 impl Slots {
@@ -59,6 +67,7 @@ impl Slots {
             labels: None,
             run_reducer: None,
             figures: Vec::new(),
+            early_figures: vec![Vec::new(); count],
         })
     }
 
@@ -85,18 +94,36 @@ impl Slots {
             let cause = format!("the run has {} values, where {} are expected", values.len(), self.cells);
             return Err(Error::Input(cause));
         }
+        self.early_figures[slot].clear();
         self.values.write(self.range(slot).start, values)
     }
 
     /// Parses each text into the slot of its number, and says which the fast path took. The others are left
-    /// without meaning. Every call must pass the same shape.
-    pub fn parse(&mut self, shape: Shape, texts: Vec<Option<Text>>) -> Result<Vec<bool>> {
+    /// without meaning. Every call must pass the same shape, and the `pieces` of any figures that will be asked for.
+    pub fn parse(
+        &mut self,
+        shape: Shape,
+        texts: Vec<Option<Text>>,
+        pieces: Option<&Pieces>,
+    ) -> Result<Vec<bool>> {
         let is_placed =
             |&place: &u32| place < shape.columns || place >= hotloop_device::stats::fields::UNUSED;
         assert!(texts.len() <= self.count && shape.rows() * shape.columns as usize == self.cells);
         assert!(texts.iter().flatten().all(|text| text.places.iter().all(is_placed)));
         match &mut self.values {
-            Array::Host(values) => Ok(cpu::parse(texts, shape, values)),
+            Array::Host(values) => {
+                let pieces = pieces.filter(|pieces| self.count * pieces.len() <= FIGURES_AT_ONCE);
+                let keep = |(found, kept): (Option<_>, &mut _)| {
+                    let is_parsed = found.is_some();
+                    *kept = found.unwrap_or_default();
+                    is_parsed
+                };
+                Ok(cpu::parse(texts, shape, values, pieces)
+                    .into_iter()
+                    .zip(&mut self.early_figures)
+                    .map(keep)
+                    .collect())
+            }
             Array::Card(gpu, values) => {
                 let (labels, label_bounds) = match &self.labels {
                     Some(labels) => labels,
@@ -120,7 +147,16 @@ impl Slots {
             let (range, figures) =
                 (first * self.cells..end * self.cells, &mut self.figures[..(end - first) * pieces.len()]);
             match &self.values {
-                Array::Host(values) => cpu::figures(&values[range], pieces, figures),
+                Array::Host(values) => {
+                    let runs = values[range].par_chunks(self.cells).zip(&self.early_figures[first..end]);
+                    runs.zip(figures.par_chunks_mut(pieces.len())).for_each(|((values, early), found)| {
+                        if early.is_empty() {
+                            cpu::figures(values, pieces, found)
+                        } else {
+                            found.copy_from_slice(early)
+                        }
+                    });
+                }
                 Array::Card(gpu, values) => {
                     let reducer =
                         self.run_reducer.take().map_or_else(|| RunReducer::new(gpu, pieces, at_once), Ok)?;

@@ -79,11 +79,13 @@ struct Timeline<'a> {
 
 impl<'a> Timeline<'a> {
     fn new(layout: &'a Layout, is_day_first: bool) -> Option<Self> {
+        (layout.rows() > 0).then(|| Time::of(layout.label(0), is_day_first))??;
         let times: Vec<_> = (0..layout.rows())
             .into_par_iter()
             .with_min_len(PIECE_ROWS)
             .map(|row| Time::of(layout.label(row), is_day_first))
-            .collect::<Option<_>>()?;
+            .collect();
+        let times: Vec<_> = times.into_iter().collect::<Option<_>>()?;
         times.iter().all(|time| time.month.is_some() == times[0].month.is_some()).then_some(())?;
         let finest = layout.names().iter().map(|name| Frequency::of(name)).min().flatten();
         let is_coarse = finest >= Some(Frequency::Monthly)
@@ -93,7 +95,7 @@ impl<'a> Timeline<'a> {
         // Years that are 4 apart are all leap years, or none.
         let first_year =
             2001 + 3 * u32::from(times.iter().any(|time| (time.month, time.day) == (Some(2), Some(29))));
-        let (mut rows, mut year) = (Vec::<Row>::new(), first_year);
+        let (mut rows, mut year) = (Vec::<Row>::with_capacity(times.len()), first_year);
         for mut time in times {
             if let Some(last) = rows.last().filter(|last| time.month < last.time.month) {
                 let is_late =

@@ -15,8 +15,8 @@ use crate::Result;
 use crate::formats::output::Staged;
 
 const BLOCK_CELLS: usize = 1 << 14;
-/// Blocks held in memory at once.
-const WAVE_BLOCKS: usize = 64;
+/// A file's blocks that are held in memory at once. Several files are written side by side.
+const WAVE_BLOCKS: usize = 32;
 /// Deflate, with no name, time or system.
 const GZIP_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 255];
 const EMPTY_FINAL_BLOCK: [u8; 2] = [3, 0];
