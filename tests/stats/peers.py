@@ -22,7 +22,11 @@ from SALib.test_functions import Ishigami
 
 # The standard deviation of 500 resamples is good to about 3%, and that of SALib's to 1%.
 RESAMPLES, INTERVAL_TOLERANCE = 5000, 0.15
-ISHIGAMI = {"num_vars": 3, "names": ["x", "y", "z"], "bounds": [[-np.pi, np.pi]] * 3}
+ISHIGAMI: dict[str, Any] = {
+    "num_vars": 3,
+    "names": ["x", "y", "z"],
+    "bounds": [[-np.pi, np.pi]] * 3,
+}
 HOURS = {"TimeStep": 0.25, "Hourly": 1.0, "Daily": 24.0}
 
 
@@ -137,7 +141,7 @@ def assert_agrees(out: Path, kind: str, names: Any, values: Any, margins: Any) -
 
 
 def saltelli(folder: Path) -> None:
-    grouped = {**ISHIGAMI, "groups": ["x+z", "y", "x+z"]}
+    grouped: dict[str, Any] = {**ISHIGAMI, "groups": ["x+z", "y", "x+z"]}
     for problem, second in ((ISHIGAMI, False), (ISHIGAMI, True), (grouped, False)):
         x = sobol_sample.sample(problem, 256, calc_second_order=second, seed=1)
         y = Ishigami.evaluate(x)
@@ -149,7 +153,9 @@ def saltelli(folder: Path) -> None:
 
         half = sobol.analyze(problem, y[: len(y) // 2], second, seed=3)["ST"]
         steps = read(out / "runs.convergence.csv.gz").query("figure == 'sum'")
-        steps = steps[(steps["runs"] == len(y) // 2) & (steps["statistic"] == "sobol_total")]
+        steps = steps[
+            (steps["runs"] == len(y) // 2) & (steps["statistic"] == "sobol_total")
+        ]
         assert_allclose(steps["value"], half, rtol=1e-10)
         for percent in (5, 50, 95):
             rank = (y <= cells(out / f"quantile.{percent}.csv.gz")[0, 0]).mean()
@@ -177,7 +183,9 @@ def weights(folder: Path) -> None:
     table = read(folder / "p.csv").iloc[:, 1:]
     table["homes"] = homes[table["run"].str.extract(r"(\d+)")[0].astype(int)]
     table.to_csv(folder / "p.csv", index=False)
-    out = stats(folder, *words, "--weights", "homes", "--ddof", 1, "--quantiles", "5,50")
+    out = stats(
+        folder, *words, "--weights", "homes", "--ddof", 1, "--quantiles", "5,50"
+    )
     covariance = np.cov(y, x[:, 0], aweights=homes)
     expected = {
         "mean": np.average(y, weights=homes),

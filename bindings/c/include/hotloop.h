@@ -237,6 +237,9 @@ typedef uint32_t hotloop_statistic;
 
 #define HOTLOOP_STATISTIC_SOBOL_TOTAL 14
 
+// Quantile `index` of those given to `hotloop_stats_keep_quantiles`.
+#define HOTLOOP_STATISTIC_QUANTILE 15
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -314,15 +317,21 @@ enum hotloop_status hotloop_stats_create(size_t cells,
                                          const struct hotloop_stats_options *options,
                                          struct hotloop_stats **stats);
 
+// Has these quantiles kept, in percent. Call it before the first run. They are exact for up to 128 runs, and
+// within 1% in rank beyond; a cell then takes up to 5 KB.
+enum hotloop_status hotloop_stats_keep_quantiles(struct hotloop_stats *stats,
+                                                 size_t count,
+                                                 const double *percents);
+
 // Adds one run, or with a design one whole group, run after run. Each has a value for every cell, where NaN
-// means absent, and one for every parameter. A call that is refused changes nothing.
+// means absent and infinity is a value, and one for every parameter. A call that is refused changes nothing.
 enum hotloop_status hotloop_stats_push(struct hotloop_stats *stats,
                                        const double *values,
                                        const double *parameters);
 
 // Writes a statistic of every cell, NaN where it is undefined. More runs may follow.
 //
-// `index` picks the threshold or parameter, for statistics that have one.
+// `index` picks the threshold, quantile or parameter, for statistics that have one.
 enum hotloop_status hotloop_stats_get(struct hotloop_stats *stats,
                                       hotloop_statistic statistic,
                                       size_t index,

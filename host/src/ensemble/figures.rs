@@ -1,5 +1,7 @@
 //! Each run's own figures, by variable and period.
 
+use std::sync::Arc;
+
 use hotloop_device::stats::figures::{COUNT, EMPTY, FIGURES, MAX, MIN, PEAK_ROW, SUM, join};
 
 use super::TableRecord;
@@ -63,6 +65,13 @@ impl<'a> Figures<'a> {
     /// Those of a column with no values.
     pub fn empty_column(&self) -> Vec<f64> {
         [&EMPTY[..], &vec![0.0; self.thresholds.len()]].concat().repeat(self.run() + 1)
+    }
+
+    /// A run's figures without the empty columns at their end, so that other runs' columns leave no trace in them.
+    pub fn to_keep(&self, all: &[f64]) -> Arc<[f64]> {
+        let empty = self.empty_column();
+        let columns = all.chunks(empty.len()).rposition(|column| column != empty).map_or(0, |last| last + 1);
+        all[..columns * empty.len()].into()
     }
 
     pub fn has_hours(&self) -> bool {

@@ -197,22 +197,15 @@ impl Inlet {
         const LEFTOVERS: &str =
             "values for a month or more lie inside a month, as a sizing day's do, and are in no total";
         let Some(slots) = &mut self.slots else { return Ok(()) };
-        let (figures, name, mut staged) =
-            (Figures::new(&self.record, &pieces.thresholds), &self.record.name, &self.staged[..]);
+        let (figures, name) = (Figures::new(&self.record, &pieces.thresholds), &self.record.name);
         slots.figures(findings.len(), pieces, |of_runs| {
-            let runs = ..of_runs.len() / pieces.len();
-            let these = findings
-                .split_off_mut(runs)
-                .unwrap_or_default()
-                .par_iter_mut()
-                .zip(staged.split_off(runs).unwrap_or_default());
-            these.zip(of_runs.par_chunks(pieces.len())).for_each(|((finding, places), of_run)| {
-                let Some((reading, last)) = finding.tables.get_mut(name).zip(places.iter().max()) else {
+            let these = findings.split_off_mut(..of_runs.len() / pieces.len()).unwrap_or_default();
+            these.par_iter_mut().zip(of_runs.par_chunks(pieces.len())).for_each(|(finding, of_run)| {
+                let Some(reading) = finding.tables.get_mut(name).filter(|table| table.is_used) else {
                     return;
                 };
                 let (by_period, leftovers) = figures.by_period(of_run);
-                // Columns that other runs of the batch added leave no trace.
-                reading.figures = by_period[..(last + 1) * figures.column_len()].into();
+                reading.figures = figures.to_keep(&by_period);
                 finding.note(name, (leftovers > 0).then(|| format!("{leftovers} {LEFTOVERS}")));
             });
         })

@@ -90,8 +90,8 @@ impl Ensemble {
                 let column = |source: &Option<usize>| {
                     source.and_then(|old| reading.figures.get(old * len..(old + 1) * len))
                 };
-                reading.figures =
-                    sources.iter().flat_map(|source| column(source).unwrap_or(&empty)).copied().collect();
+                let all: Vec<_> = sources.iter().map(|source| column(source).unwrap_or(&empty)).collect();
+                reading.figures = figures.to_keep(&all.concat());
             }
         }
         self.record.tables[index].layout = layout;
