@@ -192,3 +192,44 @@ fn what_is_no_design_is_not_taken_for_one_and_the_report_says_why() {
         assert_has(&scratch.run("stats runs/* --params p.csv -o out")["design"], why);
     }
 }
+
+#[test]
+fn a_design_of_any_number_of_factors_has_them_all() {
+    let (scratch, mut random) = (Scratch::new(), Rng::with_seed(6));
+    scratch.write("run0.csv", "t,y\n1,1\n");
+    for (factors, kind) in
+        (2..=15).flat_map(|factors| ["first", "second", "Morris"].map(|kind| (factors, kind)))
+    {
+        let mut rows = Vec::new();
+        for _ in 0..GROUPS {
+            let draw =
+                |random: &mut Rng| if kind == "Morris" { f64::from(random.u8(..4)) } else { random.f64() };
+            let [a, b] = [(); 2].map(|()| (0..factors).map(|_| draw(&mut random)).collect::<Vec<_>>());
+            let cross = |x: &[f64], y: &[f64], i: usize| [&x[..i], &y[i..=i], &x[i + 1..]].concat();
+            rows.push(a.clone());
+            if kind == "Morris" {
+                let (mut order, moved) = (Vec::from_iter(0..factors), a.iter().map(|x| (x + 2.0) % 4.0));
+                let moved: Vec<_> = moved.collect();
+                random.shuffle(&mut order);
+                order.into_iter().for_each(|i| rows.push(cross(&rows[rows.len() - 1], &moved, i)));
+                continue;
+            }
+            rows.extend((0..factors).map(|i| cross(&a, &b, i)));
+            rows.extend((0..factors).filter(|_| kind == "second").map(|i| cross(&b, &a, i)));
+            rows.push(b);
+        }
+        let names: Vec<_> = (0..factors).map(|i| format!("p{i}")).collect();
+        let cells = |row: &Vec<f64>| row.iter().map(f64::to_string).collect::<Vec<_>>().join(",");
+        let mut lines: Vec<_> = rows.iter().map(cells).enumerate().collect();
+        // In order, and then shuffled with a row missing.
+        for groups in [GROUPS, GROUPS - 1] {
+            write_table(&scratch, &names.join(","), lines.clone());
+            let design = &scratch.run("stats run0.csv --params p.csv --min-runs 1 -o out")["design"];
+            assert_has(design, &format!("with {groups} "));
+            assert_has(design, &format!(" of {} runs", rows.len() / GROUPS));
+            assert_has(design, &format!("over the factors {}", names.join(", ")));
+            lines.remove(1);
+            random.shuffle(&mut lines);
+        }
+    }
+}

@@ -303,3 +303,11 @@ on_each_backend!(
     #[cfg_attr(not(has_data), ignore = "set HOTLOOP_DATA")]
     every_quirk_gives_its_values_or_its_cause
 );
+
+#[test]
+fn an_index_before_the_times_is_passed_over_with_a_note() {
+    let scratch = Scratch::new();
+    scratch.write("a.csv", ",Date/Time,E\n0, 03/01  01:00:00,5\n1, 03/01  02:00:00,7\n");
+    assert_has(&scratch.run("stats a.csv -o out --check"), "as an index has none");
+    assert_eq!(scratch.cells("out/mean.csv.gz"), "5.0;7.0");
+}

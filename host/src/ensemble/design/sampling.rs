@@ -61,7 +61,7 @@ pub(super) fn distinct(values: &[f64]) -> usize {
 }
 
 impl Sampling {
-    /// The design that covers the most rows, or why there is none. `columns` has each parameter's value in each row.
+    /// The design with the most factors, and then rows, or why there is none. `columns` has each parameter's value in each row.
     pub fn find(columns: &[Vec<f64>], levels: &[Vec<String>], names: &[String]) -> Result<Self, String> {
         let counts: Vec<_> =
             columns.iter().map(|values| distinct(values)).filter(|&count| count > 1).collect();
@@ -81,15 +81,16 @@ impl Sampling {
             })
         });
         let likeliest: Vec<_> = sequences[sequences.len() - 1].0.iter().flatten().copied().collect();
-        for found in
-            in_order.chain(std::iter::once_with(|| saltelli::in_any_order(columns, &likeliest)).flatten())
-        {
-            best = if found.rows() > best.rows() { found } else { best };
-            if best.rows() == names.len() {
+        let in_any_order = std::iter::once_with(|| saltelli::in_any_order(columns, &likeliest)).flatten();
+        // The last four runs of a Saltelli group can pass for a design of two factors, with all others derived.
+        let merit = |design: &Self| (design.factors.len(), design.rows());
+        for found in in_order.chain(in_any_order).filter(|found| 4 * found.rows() >= names.len()) {
+            best = if merit(&found) > merit(&best) { found } else { best };
+            if merit(&best) == (repeating, names.len()) {
                 break;
             }
         }
-        if 4 * best.rows() < names.len() {
+        if best.groups.is_empty() {
             return Err("the rows do not fall into groups that change one factor at a time: either from a first run, or, \
                         in the order of the rows or of their numbers, from each run to the next"
                 .into());

@@ -23,6 +23,8 @@ pub(super) enum Role {
     Value(usize),
     /// The time again, as in another zone.
     Time,
+    /// The number of the row, which pandas writes first and under no name.
+    Index,
     /// A column of words.
     Remark,
     Unnamed,
@@ -113,6 +115,9 @@ impl Opened {
         if values.iter().all(|&place| is_number(&head.header[place])) {
             notes.push(format!("line {line} was taken as the header, though it holds numbers"));
         }
+        if roles[0] == Role::Index && head.first_row().is_some_and(|row| !is_blank(&row[0])) {
+            notes.push("the first column has no name, as an index has none, and was passed over".into());
+        }
         for place in fields(|role| matches!(role, Role::Remark | Role::Time)) {
             let content = if roles[place] == Role::Time { "times" } else { "words" };
             notes.push(format!(
@@ -160,6 +165,7 @@ fn roles(head: &Head, label_name: Option<&[u8]>) -> Vec<Role> {
     let role = |(place, name): (usize, &Vec<u8>)| match Time::any(first(place)) {
         _ if place == label => Role::Label,
         Some(time) if time.month.is_none() && is_date_alone && place == label + 1 => Role::Clock,
+        _ if is_blank(name) && place == 0 => Role::Index,
         _ if is_blank(name) => Role::Unnamed,
         _ if is_words(first(place)) => Role::Remark,
         // Two numbers with a dash between might be a range, where a number belongs.

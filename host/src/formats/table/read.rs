@@ -131,7 +131,7 @@ impl Rows {
                         name()
                     ));
                 }
-                Some(Role::Remark | Role::Time) => {}
+                Some(Role::Remark | Role::Time | Role::Index) => {}
                 Some(Role::Unnamed) | None => {
                     return Err(format!(
                         "field {} holds {}, but has no name in the header",
