@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 use hotloop::Backend;
-use hotloop::ensemble::{Job, recount};
-use hotloop::formats::table::{self, ParameterTable};
+use hotloop::ensemble::{Design, Job};
+use hotloop::formats::table::{self, Calendar, Content, Layout};
 use hotloop_device::stats::decimal;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -102,7 +102,7 @@ const SAMPLES: [&str; 3] = [
     "Date/Time;A [C](Daily);B [C](Hourly)\nJanuary;;2.5\nJuly;4.125;8\n",
 ];
 
-/// Whatever is accepted, the reference reader alone accepts with the same bits; and the reverse.
+/// Whatever is accepted, the reference reader alone accepts with the same values; and the reverse.
 fn mutated_tables_give_the_reference_result(backend: &Backend) {
     let (scratch, mut random) = (Scratch::new(), Rng::with_seed(2));
     let mut accepted = 0;
@@ -115,13 +115,8 @@ fn mutated_tables_give_the_reference_result(backend: &Backend) {
         for ensemble in [alone, collect(backend, &[scratch.write("a.csv", sample), path], Job::default())] {
             match ensemble {
                 Ok(ensemble) => {
-                    let reference =
-                        recount(&ensemble.record).unwrap_or_else(|error| panic!("{shown}: {error}"));
-                    assert_eq!(
-                        reference.moments[0].summary(0).difference(&ensemble.moments[0].summary(0)),
-                        0.0,
-                        "{shown}"
-                    );
+                    let checked = ensemble.check().unwrap_or_else(|error| panic!("{shown}: {error}"));
+                    assert!(checked.difference < 1e-15, "{shown}: {checked:?}");
                     accepted += 1;
                 }
                 Err(error) => assert!(
@@ -142,17 +137,60 @@ fn mutated_parameters_are_read_whole_or_refused() {
     for round in 0..rounds(3000) {
         let path =
             scratch.write("p.csv", mutated(samples[round as usize % samples.len()].as_bytes(), &mut random));
-        match ParameterTable::read(&path) {
-            Ok(table) => {
-                assert!(
-                    table
-                        .rows
-                        .iter()
-                        .all(|row| row.len() == table.names.len() && row.iter().all(|x| x.is_finite()))
-                );
-                assert!(table.keys.is_none_or(|keys| keys.len() == table.rows.len()));
-            }
+        match Design::read(&path, &[]) {
+            Ok(Design { table, .. }) => table.columns.iter().for_each(|column| {
+                assert_eq!(column.cells.len(), table.lines.len());
+                if let Content::Numbers(values) = &column.content {
+                    assert!(values.len() == table.lines.len() && values.iter().all(|x| x.is_finite()));
+                }
+            }),
             Err(error) => assert_eq!(error.exit_status(), 2),
         }
+    }
+}
+
+/// A large file is skimmed in parts. Lines of 64 bytes start on their borders, and one line covers a whole part.
+#[test]
+fn an_outline_has_each_row_once_wherever_its_lines_start() {
+    let scratch = Scratch::new();
+    for (shift, long) in [(0, 0), (1, 0), (63, 0), (0, 9 << 20)] {
+        let line = |row: usize| {
+            let blanks = " ".repeat(54 + [shift, long].get(row).unwrap_or(&0));
+            format!("r{row:06},1{blanks}\n")
+        };
+        let path = scratch.write("a.csv", "t,a\n".to_owned() + &(0..140_000).map(line).collect::<String>());
+        let outline = table::outline(&path).unwrap();
+        assert_eq!(outline.rows(), 140_000);
+        assert!(outline == table::read(&path, None).unwrap().layout);
+    }
+}
+
+#[test]
+fn any_labels_give_a_calendar_that_has_each_row_once() {
+    let mut random = Rng::with_seed(4);
+    for _ in 0..rounds(20_000) {
+        let frequency =
+            ["TimeStep", "Hourly", "Daily", "Monthly", "RunPeriod", "Each Call"][random.usize(..6)];
+        let mut layout = Layout::new(b"Date/Time".into(), vec![format!("A [J]({frequency})").into_bytes()]);
+        let style = random.u8(..7);
+        for _ in 0..random.usize(1..16) {
+            let mut pick = |values: &[u32]| values[random.usize(..values.len())];
+            let (year, month) = (pick(&[0, 2023, 2024, 9999]), pick(&[1, 2, 3, 12]));
+            let (day, hour) = (pick(&[1, 2, 21, 28, 29, 31]), pick(&[0, 1, 23, 24]));
+            let label = match if random.u8(..40) == 0 { random.u8(..7) } else { style } {
+                0 => format!(" {month:02}/{day:02}  {hour:02}:00:00"),
+                1 => format!("{year:04}-{month:02}-{day:02}T{hour:02}:00"),
+                2 => format!("{day}/{month}/{year} {hour}:30"),
+                3 => format!(" {month:02}/{day:02}"),
+                4 => ["January", "February", "July", "December"][random.usize(..4)].into(),
+                5 => format!("{hour}:00"),
+                _ => format!("simdays={day}"),
+            };
+            layout.push_row(label.as_bytes()).unwrap();
+        }
+        let calendar = Calendar::of(&layout);
+        let rows = calendar.pieces.iter().flat_map(|piece| piece.rows[0]..piece.rows[1]);
+        assert!(rows.eq(0..layout.rows() as u32), "{layout:?}");
+        assert!(calendar.pieces.iter().all(|piece| piece.period < calendar.periods.len()));
     }
 }

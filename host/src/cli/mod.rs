@@ -8,6 +8,7 @@ mod demo;
 mod factored;
 mod files;
 mod info;
+mod interruption;
 mod krylov;
 mod launch;
 mod launcher;
@@ -61,7 +62,7 @@ enum Request {
 /// The subcommands that end in a report.
 #[derive(Subcommand)]
 enum Command {
-    Stats(stats::Arguments),
+    Stats(Box<stats::Arguments>),
     Merge(merge::Arguments),
     Spmv(spmv::Arguments),
     /// Solve a symmetric definite system by preconditioned conjugate gradients
@@ -122,14 +123,14 @@ pub fn main() -> ExitCode {
         Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
     };
     #[cfg(unix)]
-    tidy_up_if_interrupted();
+    interruption::listen();
     let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
     let workloads = command.workloads();
     ExitCode::from(match if is_shared { launcher::join(options.mpi) } else { Ok(None) } {
         Ok(Some(world)) => run_as_rank(command, options, world),
-        Ok(None) => status(
+        Ok(None) => interruption::obey_after(status(
             command.run(&Session::new(options, workloads, None)).and_then(|report| conclude(report, options)),
-        ),
+        )),
         Err(error) => status(Err(error)),
     })
 }
@@ -158,21 +159,6 @@ fn conclude(report: Report, options: Options) -> Result<()> {
 
 fn status(outcome: Result<()>) -> u8 {
     outcome.inspect_err(|error| warn(error)).map_or_else(|error| error.exit_status(), |()| 0)
-}
-
-/// On Ctrl-C or a request to stop, removes unfinished outputs and then dies of the signal, as a shell expects.
-#[cfg(unix)]
-fn tidy_up_if_interrupted() {
-    use signal_hook::consts::{SIGINT, SIGTERM};
-    let Ok(mut signals) = signal_hook::iterator::Signals::new([SIGINT, SIGTERM]) else { return };
-    std::thread::spawn(move || {
-        for signal in &mut signals {
-            hotloop::formats::output::abandon_outputs(|| {
-                warn(&"interrupted; no file is left half written");
-                let _ = signal_hook::low_level::emulate_default_handler(signal);
-            });
-        }
-    });
 }
 
 /// An empty report that names what runs.

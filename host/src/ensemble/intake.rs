@@ -1,242 +1,211 @@
-//! Reading a batch of runs into accumulators: every table of a group of runs, or none.
+//! Reading a batch of runs into slots, and folding those that are whole: every table of a run, or none.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::{Ensemble, Member, Record, Run, Sighting, TableRecord};
-use crate::formats::table::{self, Layout};
-use crate::stats::{Accumulator, Engine, Moments, Plan};
-use crate::{Backend, Error, Result};
+use super::completion::Entry;
+use super::finding::{Fault, Finding};
+use super::inlet::{Inlet, selected};
+use super::{Ensemble, Member, Record, Sighting, TableRecord};
+use crate::formats::table::{self, Calendar, Layout};
+use crate::stats::{Engine, Moments, Plan, Reducer, Wanted};
+use crate::{Error, Result};
 
 /// The most cells that wait in slots, unless one group of runs has more.
 const STAGED_CELLS: usize = 1 << 27;
 
-/// The tables and layouts that a run has. The ensemble takes those that most runs have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Form {
-    pub cells: usize,
-    signature: u64,
-}
-
-impl Form {
-    fn of(name: &str, layout: &Layout) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (name, layout.signature()).hash(&mut hasher);
-        Self { cells: layout.cells(), signature: hasher.finish() }
-    }
-
-    fn together(forms: impl IntoIterator<Item = Self>) -> Self {
-        let add = |a: Self, b: Self| Self { cells: a.cells + b.cells, signature: a.signature ^ b.signature };
-        forms.into_iter().fold(Self { cells: 0, signature: 0 }, add)
-    }
-}
-
-/// A run that is ready, and its parameters.
-pub(super) type Candidate<'a> = (&'a Sighting, &'a [f64]);
-
-/// What reading a run showed.
-#[derive(Default)]
-pub(super) struct Finding {
-    /// Why the run cannot be counted.
-    pub fault: Option<Error>,
-    /// The form of each table that could be read.
-    forms: Vec<Form>,
-    is_damaged: bool,
-    notes: Vec<String>,
-}
-
-impl Finding {
-    pub fn form(&self) -> Option<Form> {
-        (!self.is_damaged && !self.forms.is_empty()).then(|| Form::together(self.forms.iter().copied()))
-    }
-}
-
 pub(super) struct Intake {
-    pub tables: Vec<TableRecord>,
-    accumulators: Vec<Accumulator>,
-    forms: Vec<Form>,
-    /// What messages call the origin of the layouts.
-    pub source: String,
-    group_len: usize,
-    /// The runs in a batch: whole groups.
-    pub batch_len: usize,
-    uses_fast_path: bool,
-}
-
-/// The tables of a run that can be read, with their layouts.
-pub(super) fn outline(sighting: &Sighting) -> Result<Vec<TableRecord>> {
-    if let Some(name) = &sighting.missing {
-        return Err(Error::in_file(&sighting.run.path, format!("it has no {name}")));
-    }
-    let outline = |(name, file): &(String, super::completion::Entry)| {
-        Ok(TableRecord { name: name.clone(), layout: table::outline(&file.path)? })
-    };
-    let mut tables: Vec<Result<_>> = sighting.tables.par_iter().map(outline).collect();
-    if !sighting.are_named && tables.iter().any(Result::is_ok) {
-        tables.retain(Result::is_ok);
-    }
-    if tables.is_empty() {
-        return Err(Error::in_file(
-            &sighting.run.path,
-            "it reported success, but wrote no table with Date/Time",
-        ));
-    }
-    tables.into_iter().collect()
+    engine: Engine,
+    /// About how many runs there will be.
+    expected: usize,
+    inlets: BTreeMap<String, Inlet>,
+    /// The files that could not be read as tables, as they then were.
+    no_tables: HashSet<Entry>,
 }
 
 impl Intake {
-    pub fn new(
-        engine: &Engine,
-        plan: &Plan,
-        tables: Vec<TableRecord>,
-        source: String,
-        runs: usize,
-    ) -> Result<Self> {
-        let cells: usize = tables.iter().map(|table| table.layout.cells()).sum();
-        let group_len = plan.group_len();
-        let batch_len =
-            (engine.batch_runs().min(runs).min(STAGED_CELLS / cells) / group_len).max(1) * group_len;
-        let accumulator =
-            |table: &TableRecord| engine.accumulator(table.layout.cells(), plan.clone(), batch_len);
-        Ok(Self {
-            accumulators: tables.iter().map(accumulator).collect::<Result<_>>()?,
-            forms: tables.iter().map(|table| Form::of(&table.name, &table.layout)).collect(),
-            tables,
+    pub fn new(engine: Engine, expected: usize) -> Self {
+        Self { engine, expected, inlets: BTreeMap::new(), no_tables: HashSet::new() }
+    }
+
+    /// Goes on from the tables and moments of an ensemble, and gives back its record.
+    pub fn resume(&mut self, Ensemble { mut record, moments, scenarios }: Ensemble) -> Result<Record> {
+        for ((table, moments), scenarios) in record.tables.drain(..).zip(moments).zip(scenarios) {
+            let parts = [(None, moments)]
+                .into_iter()
+                .chain(scenarios.into_iter().map(|(name, moments)| (Some(name), moments)));
+            let reducers = parts
+                .map(|(part, moments)| Ok((part, Reducer::resume(&self.engine, moments)?)))
+                .collect::<Result<_>>()?;
+            let is_used = vec![true; table.layout.columns()];
+            self.inlets.insert(table.name.clone(), Inlet { is_used, reducers, ..Inlet::new(table) });
+        }
+        Ok(record)
+    }
+
+    pub fn table(&self, name: &str) -> Option<&TableRecord> {
+        self.inlets.get(name).map(|inlet| &inlet.record)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableRecord> {
+        self.inlets.values().map(|inlet| &inlet.record)
+    }
+
+    pub fn cells(&self) -> usize {
+        self.tables().map(|table| table.layout.cells()).sum()
+    }
+
+    /// Forgets every run, but not the tables' rows.
+    pub fn empty(&mut self) {
+        self.inlets.values_mut().for_each(|inlet| (inlet.reducers, inlet.is_used) = Default::default());
+    }
+
+    pub fn forget_tables(&mut self) {
+        self.inlets.clear();
+    }
+
+    /// The record of a table with these rows, which are from `source`, and with the columns that are asked for.
+    pub fn describe(name: &str, layout: &Layout, source: &Sighting, patterns: &[String]) -> TableRecord {
+        let (calendar, source) = (Calendar::of(layout), source.run.path.display().to_string());
+        TableRecord {
+            name: name.into(),
+            layout: layout.with_columns(&selected(layout, patterns)),
+            calendar,
             source,
-            group_len,
-            batch_len,
-            uses_fast_path: true,
-        })
-    }
-
-    pub fn form(&self) -> Form {
-        Form::together(self.forms.iter().copied())
-    }
-
-    pub fn resume(&mut self, moments: &[Moments]) -> Result<()> {
-        self.accumulators
-            .iter_mut()
-            .zip(moments)
-            .try_for_each(|(accumulator, moments)| accumulator.resume(moments))
-    }
-
-    pub fn moments(&self) -> Result<Vec<Moments>> {
-        self.accumulators.iter().map(Accumulator::moments).collect()
-    }
-
-    pub fn into_moments(self) -> Result<Vec<Moments>> {
-        self.accumulators.into_iter().map(Accumulator::into_moments).collect()
-    }
-
-    /// Reads a batch, and folds in each group that has no fault. Returns a finding for each run, and those counted.
-    pub fn take(&mut self, batch: &[Candidate]) -> Result<(Vec<Finding>, Vec<Member>)> {
-        let mut findings: Vec<_> =
-            batch.par_iter().map(|(sighting, _)| self.other_tables(sighting)).collect();
-        for index in 0..self.tables.len() {
-            self.stage(index, batch, &mut findings)?;
         }
-        let is_whole = |&slot: &usize| {
-            findings[slot - slot % self.group_len..][..self.group_len]
-                .iter()
-                .all(|finding| finding.fault.is_none())
-        };
-        let whole: Vec<_> = (0..batch.len()).filter(is_whole).map(|slot| (slot, batch[slot].1)).collect();
-        self.accumulators.iter_mut().try_for_each(|accumulator| accumulator.fold(&whole))?;
-        let member = |&(slot, parameters): &(usize, &[f64])| {
-            let sighting = batch[slot].0;
-            Member {
-                name: sighting.run.name.clone(),
-                path: sighting.run.id.clone(),
-                stamp: sighting.stamp(),
-                digest: sighting.digest(),
-                parameters: parameters.to_vec(),
-                notes: findings[slot].notes.clone(),
+    }
+
+    /// Starts a table, or starts it again with no runs.
+    pub fn adopt(&mut self, table: TableRecord) {
+        self.inlets.insert(table.name.clone(), Inlet::new(table));
+    }
+
+    /// Takes each table that is not yet known from the first of these runs in which it can be read.
+    pub fn discover<'s>(
+        &mut self,
+        sightings: impl Iterator<Item = &'s Sighting>,
+        patterns: &[String],
+    ) -> Result<()> {
+        for sighting in sightings {
+            let is_new = |(name, file): &&(String, _)| {
+                !self.inlets.contains_key(name) && !self.no_tables.contains(file)
+            };
+            let new: Vec<_> = sighting.tables.iter().filter(is_new).collect();
+            if new.is_empty() {
+                continue;
             }
-        };
-        let members = whole.par_iter().map(member).collect();
-        Ok((findings, members))
+            let outline = |(name, file): &&(String, Entry)| {
+                Some(Self::describe(name, &table::outline(&file.path).ok()?, sighting, patterns))
+            };
+            let (outlines, prepared) = rayon::join(
+                || new.par_iter().map(outline).collect::<Vec<_>>(),
+                || self.engine.prepare_to_parse(),
+            );
+            prepared?;
+            for ((_, file), outline) in new.into_iter().zip(outlines) {
+                match outline {
+                    Some(table) => self.adopt(table),
+                    None => drop(self.no_tables.insert(file.clone())),
+                }
+            }
+        }
+        Ok(())
     }
 
-    /// Looks at the tables that the run has and the ensemble has not.
-    fn other_tables(&self, sighting: &Sighting) -> Finding {
-        let mut finding = Finding { is_damaged: sighting.missing.is_some(), ..Finding::default() };
-        for (name, file) in
-            sighting.tables.iter().filter(|(name, _)| self.tables.iter().all(|table| table.name != *name))
-        {
-            let outline = table::outline(&file.path);
-            finding.forms.extend(outline.iter().map(|layout| Form::of(name, layout)));
-            let cause =
-                outline.err().map_or("most runs have no such table".into(), |error| error.to_string());
-            finding.notes.push(format!("{} was passed over: {cause}", file.name()));
+    /// The most runs in a batch, unless one group has more.
+    pub fn batch_len(&self) -> usize {
+        self.engine.batch_runs().min(self.expected).min(STAGED_CELLS / self.cells().max(1)).max(1)
+    }
+
+    /// Reads each run into the slot of its number.
+    pub fn stage(&mut self, batch: &[&Sighting], record: &Record) -> Result<Vec<Finding>> {
+        let mut findings: Vec<_> = batch.iter().map(|sighting| self.other_files(sighting)).collect();
+        let room = self.batch_len();
+        self.inlets
+            .values_mut()
+            .try_for_each(|inlet| inlet.stage(&self.engine, record, room, batch, &mut findings))?;
+        Ok(findings)
+    }
+
+    /// Looks at what a run lacks, and at its files that are no table in any run.
+    fn other_files(&self, sighting: &Sighting) -> Finding {
+        let mut finding = Finding::default();
+        let (known, others): (Vec<_>, Vec<_>) =
+            sighting.tables.iter().partition(|(name, _)| self.inlets.contains_key(name));
+        for (_, file) in others {
+            let Err(unreadable) = table::outline(&file.path) else { continue };
+            // Among a folder's files, one that was not asked for by name need not be a table.
+            if sighting.are_named || known.is_empty() || table::is_time_series(&file.path).unwrap_or(false) {
+                finding.blame(unreadable.into());
+            } else {
+                finding.notes.push(format!("{} was passed over: {}", file.name(), unreadable.error));
+            }
         }
+        let lacking = sighting.missing.as_ref().map(|name| format!("it has no {name}"));
+        let lacking = lacking.or_else(|| {
+            sighting
+                .tables
+                .is_empty()
+                .then(|| "it reported success, but wrote no table with Date/Time".into())
+        });
+        lacking.inspect(|cause| finding.blame(Fault::CutShort(Error::in_file(&sighting.run.path, cause))));
         finding
     }
 
-    /// Puts one table of each run into the run's slot.
-    fn stage(&mut self, index: usize, batch: &[Candidate], findings: &mut [Finding]) -> Result<()> {
-        let (TableRecord { name, layout }, accumulator) =
-            (&self.tables[index], &mut self.accumulators[index]);
-        let (form, source) = (self.forms[index], &self.source);
-        let open = |slot: usize| {
-            table::open_plain(batch[slot].0.table(name).filter(|_| self.uses_fast_path)?, layout)
-        };
-        let parsed = accumulator.stage_texts(batch.len(), layout.shape(), &open)?;
+    /// Adds these runs, each with its slot, and then the terms of these whole groups.
+    pub fn fold(
+        &mut self,
+        plan: &Plan,
+        runs: &[(usize, &Member)],
+        groups: &[Vec<(usize, &Member)>],
+    ) -> Result<()> {
+        self.inlets
+            .values_mut()
+            .try_for_each(|inlet| inlet.fold(&self.engine, plan, self.expected, runs, groups))
+    }
 
-        let read = |((&(sighting, _), finding), is_parsed): ((&Candidate, &mut Finding), bool)| {
-            if is_parsed {
-                finding.forms.push(form);
-                return None;
-            }
-            let lacking =
-                || Error::in_file(&sighting.run.path, format!("it has no table `{name}`, as {source} has"));
-            let values = sighting.table(name).ok_or_else(lacking).and_then(|path| {
-                let table = read_whole(path, sighting, layout).inspect_err(|_| finding.is_damaged = true)?;
-                let prefix = if name.is_empty() { String::new() } else { format!("in {name}, ") };
-                finding.notes.extend(table.notes.iter().map(|note| format!("{prefix}{note}")));
-                let order = layout.columns_in(&table.layout, source);
-                finding.forms.push(if order.is_ok() { form } else { Form::of(name, &table.layout) });
-                Ok(table.values(&order.map_err(|cause| Error::in_file(path, cause))?))
-            });
-            values.map_err(|fault| finding.fault.get_or_insert(fault)).ok()
+    /// The ensemble so far, of the runs in `record`.
+    pub fn ensemble(&self, record: Record, wanted: Wanted) -> Result<Ensemble> {
+        let table = |inlet: &Inlet| {
+            let parts =
+                inlet.reducers.iter().map(|(part, reducer)| Ok((part.clone(), reducer.moments(wanted)?)));
+            Ok((inlet.record.clone(), inlet.is_used.clone(), parts.collect::<Result<_>>()?))
         };
-        let read: Vec<_> = batch.par_iter().zip(findings).zip(parsed).with_max_len(1).map(read).collect();
-        read.iter().enumerate().try_for_each(|(slot, values)| {
-            values.as_ref().map_or(Ok(()), |values| accumulator.stage(slot, values))
-        })
+        assemble(record, self.inlets.values().map(table))
+    }
+
+    pub fn into_ensemble(self, record: Record, wanted: Wanted) -> Result<Ensemble> {
+        let table = |Inlet { record, is_used, reducers, slots, .. }| {
+            drop(slots);
+            let parts = reducers.into_iter().map(|(part, reducer)| Ok((part, reducer.into_moments(wanted)?)));
+            Ok((record, is_used, parts.collect::<Result<_>>()?))
+        };
+        assemble(record, self.inlets.into_values().map(table))
     }
 }
 
-fn read_whole(path: &Path, sighting: &Sighting, expected: &Layout) -> Result<table::Table> {
-    let table = table::read(path, Some(expected.label_name()))?;
-    // EnergyPlus ends every line, though a script or a person may not.
-    if table.is_unterminated
-        && sighting.run.is_folder
-        && (sighting.has_marker || table::is_time_series(path)?)
-    {
-        return Err(Error::in_file(path, "it is cut short: its last line has no line end"));
+/// Leaves out the tables and columns that no counted run has.
+fn assemble(
+    record: Record,
+    tables: impl Iterator<Item = Result<(TableRecord, Vec<bool>, BTreeMap<Option<String>, Moments>)>>,
+) -> Result<Ensemble> {
+    let mut ensemble = Ensemble { record, moments: Vec::new(), scenarios: Vec::new() };
+    for table in tables {
+        let (table, is_used, mut parts) = table?;
+        let Some(moments) = parts.remove(&None) else { continue };
+        let used: Vec<_> = (0..is_used.len()).filter(|&column| is_used[column]).collect();
+        let layout = table.layout.with_columns(&used);
+        ensemble.record.tables.push(table);
+        ensemble.moments.push(moments);
+        ensemble
+            .scenarios
+            .push(parts.into_iter().filter_map(|(scenario, moments)| Some((scenario?, moments))).collect());
+        ensemble.set_columns(
+            ensemble.moments.len() - 1,
+            layout,
+            &used.into_iter().map(Some).collect::<Vec<_>>(),
+        )?;
     }
-    Ok(table)
-}
-
-/// Reads an ensemble's runs again, on the CPU with the reference reader alone.
-pub fn recount(record: &Record) -> Result<Ensemble> {
-    let names: Vec<_> = record.tables.iter().map(|table| format!("{}.csv", table.name)).collect();
-    let are_folders = record.tables.iter().any(|table| !table.name.is_empty());
-    let (engine, source) = (Engine::new(&Backend::Cpu), "the result".to_owned());
-    let mut intake = Intake::new(&engine, &record.plan, record.tables.clone(), source, record.members.len())?;
-    intake.uses_fast_path = false;
-    for members in record.members.chunks(intake.batch_len) {
-        let look =
-            |member: &Member| Sighting::of(Run::at(Path::new(&member.path), are_folders), &names, false);
-        let sightings: Vec<_> = members.iter().map(look).collect();
-        let batch: Vec<_> = sightings
-            .iter()
-            .zip(members)
-            .map(|(sighting, member)| (sighting, &member.parameters[..]))
-            .collect();
-        intake.take(&batch)?.0.into_iter().find_map(|finding| finding.fault).map_or(Ok(()), Err)?;
-    }
-    Ok(Ensemble { record: record.clone(), moments: intake.into_moments()? })
+    Ok(ensemble)
 }
