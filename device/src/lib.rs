@@ -29,6 +29,9 @@ pub mod warp;
 #[cfg(any(not(target_arch = "nvptx64"), module = "dense"))]
 pub mod dense;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "designs"))]
+pub mod designs;
+
 #[cfg(any(not(target_arch = "nvptx64"), module = "direct"))]
 pub mod direct;
 
@@ -41,7 +44,7 @@ pub mod probe;
 #[cfg(any(not(target_arch = "nvptx64"), module = "quantiles"))]
 pub mod quantiles;
 
-#[cfg(any(not(target_arch = "nvptx64"), module = "stats"))]
+#[cfg(any(not(target_arch = "nvptx64"), module = "stats", module = "designs"))]
 pub mod stats;
 
 #[cfg(any(not(target_arch = "nvptx64"), module = "sparse"))]

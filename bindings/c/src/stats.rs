@@ -191,7 +191,7 @@ pub unsafe extern "C" fn hotloop_stats_get(
         // SAFETY: the header's contract.
         let values = unsafe { output(values, stats.cells, "values") }?;
         let moments = stats.moments.take().map_or_else(|| stats.accumulator.moments(), Ok)?;
-        values.copy_from_slice(&stats.moments.insert(moments).summary(stats.ddof).values(statistic));
+        stats.moments.insert(moments).summary(stats.ddof).write_values(statistic, values);
         Ok(())
     })
 }

@@ -111,6 +111,19 @@ pub trait Cell {
 }
 
 /// Tiled storage, from the cell's start on.
+impl Cell for crate::Out<'_, f64> {
+    #[inline(always)]
+    fn get(&self, plane: usize) -> f64 {
+        Self::get(*self, plane * TILE)
+    }
+
+    #[inline(always)]
+    fn set(&mut self, plane: usize, value: f64) {
+        Self::set(*self, plane * TILE, value);
+    }
+}
+
+/// Tiled storage, from the cell's start on.
 impl Cell for [f64] {
     #[inline(always)]
     fn get(&self, plane: usize) -> f64 {

@@ -4,9 +4,15 @@
 pub mod cell;
 pub mod decimal;
 pub mod fields;
+#[cfg(not(module = "designs"))]
 pub mod figures;
+#[cfg(not(module = "designs"))]
 mod parse;
+#[cfg(not(module = "designs"))]
 mod update;
 
-pub use parse::{Locate, Parse, Progress, SPAN};
-pub use update::{UpdateMoments, UpdateMorris, UpdateSobol};
+#[cfg(not(module = "designs"))]
+pub use {
+    parse::{Locate, Parse, Progress, SPAN},
+    update::UpdateMoments,
+};

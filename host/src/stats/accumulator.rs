@@ -2,7 +2,8 @@
 
 use super::gpu_parser::SharedParser;
 use super::{Moments, Plan, Reducer, Slots, Staged, Wanted};
-use crate::{Backend, Error, Gpu, Result};
+use crate::process::with_threads;
+use crate::{Backend, Error, Gpu, Result, memory};
 
 /// Left free on the card, for the parser and for the blocks of tables that do not fit.
 const RESERVE_BYTES: usize = 256 << 20;
@@ -48,9 +49,11 @@ impl Engine {
 
     /// An empty accumulator with room for `slots` staged runs, or for one of the plan's groups if that is more.
     pub fn accumulator(&self, cells: usize, plan: Plan, slots: usize) -> Result<Accumulator> {
-        let reducer = Reducer::new(self, cells, plan, slots)?;
-        let slots = Slots::new(self, cells, slots.max(reducer.plan().group_len()))?;
-        Ok(Accumulator { slots, reducer })
+        with_threads(|| {
+            let reducer = Reducer::new(self, cells, plan, slots)?;
+            let slots = Slots::new(self, cells, slots.max(reducer.plan().group_len()))?;
+            Ok(Accumulator { slots, reducer })
+        })
     }
 }
 
@@ -74,12 +77,12 @@ impl Accumulator {
 
     /// As [`Accumulator::push`], for a plan that is weighted. A run of weight 0 changes nothing.
     pub fn push_weighted(&mut self, values: &[f64], parameters: &[f64], weight: f64) -> Result<()> {
-        self.add(&[(values, parameters)], weight)
+        with_threads(|| self.add(&[(values, parameters)], weight))
     }
 
     /// Adds the values and parameters of each run in one group of the plan's design.
     pub fn push_group(&mut self, runs: &[(&[f64], &[f64])]) -> Result<()> {
-        self.add(runs, 1.0)
+        with_threads(|| self.add(runs, 1.0))
     }
 
     fn add(&mut self, runs: &[(&[f64], &[f64])], weight: f64) -> Result<()> {
@@ -109,16 +112,18 @@ impl Accumulator {
         if (moments.cells(), moments.plan()) != (self.slots.cells(), self.reducer.plan()) {
             return Err(Error::Input("these moments are of other cells or statistics".into()));
         }
-        self.reducer = Reducer::resume(self.slots.engine(), moments.clone())?;
+        let engine = self.slots.engine();
+        memory::ensure(moments.arrays().map(size_of_val).iter().sum(), "a copy of the moments")?;
+        self.reducer = with_threads(|| Reducer::resume(engine, moments.clone()))?;
         Ok(())
     }
 
     /// A copy of the moments so far.
     pub fn moments(&self) -> Result<Moments> {
-        self.reducer.moments(Wanted::ALL)
+        with_threads(|| self.reducer.moments(Wanted::ALL))
     }
 
     pub fn into_moments(self) -> Result<Moments> {
-        self.reducer.into_moments(Wanted::ALL)
+        with_threads(|| self.reducer.into_moments(Wanted::ALL))
     }
 }

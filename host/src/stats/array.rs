@@ -6,19 +6,14 @@ use rayon::prelude::*;
 
 use crate::gpu::Buffer;
 use crate::pages::{self, HUGE_PAGE_BYTES};
-use crate::{Error, Gpu, Result};
+use crate::{Gpu, Result, memory};
 
 const PAGE: usize = HUGE_PAGE_BYTES / size_of::<f64>();
 
 /// A large array on the host, ready for use.
 pub(super) fn filled(len: usize, value: f64) -> Result<Vec<f64>> {
-    let mut words = Vec::<f64>::new();
-    words.try_reserve_exact(len).map_err(|_| {
-        let gigabytes = len as f64 * 8e-9;
-        Error::Machine(format!(
-            "not enough memory for {gigabytes:.1} GB of statistics; take fewer columns at a time"
-        ))
-    })?;
+    memory::ensure(len.saturating_mul(size_of::<f64>()), "an array of the statistics")?;
+    let mut words = Vec::<f64>::with_capacity(len);
     pages::take(words.spare_capacity_mut());
     words.par_extend(rayon::iter::repeat_n(value, len).with_min_len(PAGE));
     Ok(words)

@@ -1,8 +1,9 @@
 //! The GPU backend: cells that stay on the card, or that go through it in blocks where they do not fit.
 
+use hotloop_device::designs::{UpdateMorris, UpdateSobol};
+use hotloop_device::stats::UpdateMoments;
 use hotloop_device::stats::cell::{Planes, TILE};
 use hotloop_device::stats::figures::{FIGURES, ReduceRuns};
-use hotloop_device::stats::{UpdateMoments, UpdateMorris, UpdateSobol};
 use hotloop_device::{In, Out};
 
 use super::array::Array;

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::array::{Array, filled};
 use super::gpu::cost;
 use super::{Engine, Plan, Slots};
-use crate::Result;
+use crate::{Result, memory};
 
 /// The doubles in one cell's summary.
 const SUMMARY: usize = 2 * ENTRIES;
@@ -52,6 +52,10 @@ impl Sketch {
     /// Adds the runs of `other`. They stay exact as long as both fit in one batch.
     pub fn merge(&mut self, other: &Self, cells: usize) -> Result<()> {
         if other.summaries.is_empty() && self.weights.len() + other.weights.len() <= BATCH {
+            memory::ensure(
+                2 * size_of::<f64>() * (self.batch.len() + other.batch.len()),
+                "the merged sketch",
+            )?;
             self.weights.extend(&other.weights);
             self.batch.extend(&other.batch);
             return Ok(());
@@ -198,6 +202,7 @@ impl RunningSketch {
     pub fn quantiles(&self, plan: &Plan) -> Result<Vec<f64>> {
         match (&self.batch, &self.summaries) {
             (Array::Host(batch), Array::Host(summaries)) => {
+                memory::ensure(size_of::<f64>() * self.cells * (plan.quantiles.len() + 1), "the quantiles")?;
                 Ok(quantiles_on_host(view(&self.weights, batch, summaries, self.cells), plan))
             }
             (Array::Card(gpu, batch), Array::Card(_, summaries)) => {

@@ -168,6 +168,12 @@ impl<'a> Summary<'a> {
         (0..self.moments.cells()).into_par_iter().map(|cell| self.value(statistic, cell)).collect()
     }
 
+    /// The same, into an array that has a place for each cell.
+    pub fn write_values(&self, statistic: Statistic, values: &mut [f64]) {
+        assert_eq!(values.len(), self.moments.cells());
+        values.par_iter_mut().enumerate().for_each(|(cell, value)| *value = self.value(statistic, cell));
+    }
+
     #[inline]
     fn planes_of(&self, cell: usize) -> impl Fn(usize) -> f64 + Copy {
         let words = &self.moments.words[self.planes.start_of(cell)..];

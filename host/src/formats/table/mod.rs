@@ -7,6 +7,7 @@ mod calendar;
 mod digest;
 mod energyplus;
 mod head;
+mod huffman;
 mod layout;
 mod numbers;
 mod open;

@@ -7,9 +7,10 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use zlib_rs::crc32::{crc32, crc32_combine};
-use zlib_rs::{Deflate, DeflateConfig, DeflateFlush, Strategy};
+use zlib_rs::{Deflate, DeflateConfig, DeflateFlush};
 
 use super::Layout;
+use super::huffman::deflate_literals;
 use super::numbers::is_number;
 use crate::Result;
 use crate::formats::output::Staged;
@@ -102,8 +103,10 @@ fn format_rows(
 /// The digits of full-precision numbers do not repeat, and looking for repeats costs several times as much as
 /// coding them. So that is done only in text that `repeats`.
 fn deflate(text: &[u8], repeats: bool) -> io::Result<Vec<u8>> {
-    let strategy = if repeats { Strategy::Default } else { Strategy::HuffmanOnly };
-    let config = DeflateConfig { level: 1, window_bits: -15, strategy, ..DeflateConfig::default() };
+    if !repeats {
+        return Ok(deflate_literals(text));
+    }
+    let config = DeflateConfig { level: 1, window_bits: -15, ..DeflateConfig::default() };
     let mut stream = Deflate::new_with_config(config);
     let mut packed = vec![0; zlib_rs::compress_bound(text.len()) + 64];
     stream
