@@ -19,7 +19,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if !unit.is_current_at(&path) {
             stale.push(unit);
         }
-        table += &format!("({:?}, {}, include_str!({path:?})),\n", unit.module, unit.sm);
+        table += &format!("(({:?}, {:?}), {}, include_str!({path:?})),\n", unit.module, unit.scalar, unit.sm);
     }
     // Printed plainly, since it may hold the compiler's own messages.
     hotloop_builder::compile(&device, &stale, &out.join("work"), &out)

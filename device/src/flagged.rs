@@ -81,3 +81,41 @@ pub fn wait_for<T: Flaggable, const N: usize>(
         spin();
     }
 }
+
+impl Flaggable for f32 {
+    type Flagged = u64;
+
+    #[inline(always)]
+    fn with_flag(self, flag: u32) -> u64 {
+        u64::from(self.to_bits()) << 32 | u64::from(flag)
+    }
+
+    #[inline(always)]
+    fn has_flag(flagged: u64, flag: u32) -> bool {
+        flagged as u32 == flag
+    }
+
+    #[inline(always)]
+    fn without_flag(flagged: u64) -> Self {
+        f32::from_bits((flagged >> 32) as u32)
+    }
+}
+
+impl<T: Flaggable> Flaggable for crate::Complex<T> {
+    type Flagged = [T::Flagged; 2];
+
+    #[inline(always)]
+    fn with_flag(self, flag: u32) -> Self::Flagged {
+        [self.re.with_flag(flag), self.im.with_flag(flag)]
+    }
+
+    #[inline(always)]
+    fn has_flag([re, im]: Self::Flagged, flag: u32) -> bool {
+        T::has_flag(re, flag) & T::has_flag(im, flag)
+    }
+
+    #[inline(always)]
+    fn without_flag([re, im]: Self::Flagged) -> Self {
+        Self { re: T::without_flag(re), im: T::without_flag(im) }
+    }
+}

@@ -19,6 +19,8 @@ impl Arch {
 pub trait Kernel: Copy {
     /// The Rust path of the declaration. Its second segment names the PTX module.
     const PATH: &'static str;
+    /// The [`crate::Scalar::NAME`] of the module's build, or nothing if it has no scalar parameter.
+    const SCALAR: &'static str;
     const ENTRY: &'static str;
     const THREADS: usize;
     const SHARED_BYTES: usize;
@@ -32,24 +34,26 @@ pub trait Kernel: Copy {
 /// `shared` is the block's shared memory in bytes. `resident` is the number of blocks that must fit
 /// on a multiprocessor, which caps the registers of a thread.
 ///
-/// `for<T: Scalar> [entry](Arguments<'_, T>)` declares a kernel with a scalar parameter. The list has an entry point for
-/// each scalar, in the order of [`crate::Scalar::INSTANCE`]; launching for one that has none does not compile.
+/// `for<T: Scalar> entry(Arguments<'_, T>)` declares a kernel with a scalar parameter. Its module is compiled once for each
+/// scalar that meets the bound.
 macro_rules! kernel {
-    (for<$scalar:ident: $bound:ident> [$of_f64:ident]($args:ty), $($shape:tt)*) => {
+    (for<$scalar:ident: $bound:ident> $entry:ident($args:ty), $($shape:tt)*) => {
         impl<$scalar: $bound> $crate::Kernel for $args {
-            kernel!(@items [stringify!($of_f64)][$scalar::INSTANCE], $($shape)*);
+            const SCALAR: &'static str = $scalar::NAME;
+            kernel!(@items stringify!($entry), $($shape)*);
         }
 
         #[cfg(target_arch = "nvptx64")]
-        mod $of_f64 {
+        mod $entry {
             use super::*;
 
-            type $scalar = f64;
-            kernel!(@entry $of_f64($args), $($shape)*);
+            type $scalar = $crate::scalar::Instance;
+            kernel!(@entry $entry($args), $($shape)*);
         }
     };
     ($entry:ident($args:ty), $($shape:tt)*) => {
         impl $crate::Kernel for $args {
+            const SCALAR: &'static str = "";
             kernel!(@items stringify!($entry), $($shape)*);
         }
         kernel!(@entry $entry($args), $($shape)*);

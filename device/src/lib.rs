@@ -46,6 +46,9 @@ pub mod probe;
 #[cfg(any(not(target_arch = "nvptx64"), module = "quantiles"))]
 pub mod quantiles;
 
+#[cfg(any(not(target_arch = "nvptx64"), module = "refinement"))]
+pub mod refinement;
+
 #[cfg(any(not(target_arch = "nvptx64"), module = "stats", module = "designs"))]
 pub mod stats;
 
@@ -53,6 +56,6 @@ pub mod stats;
 pub mod sparse;
 
 pub use kernel::{Arch, Kernel};
-pub use scalar::{DoubleScalar, RealScalar, Scalar};
+pub use scalar::{Complex, DoubleScalar, RealScalar, Scalar};
 pub use shared::{Shared, SharedMemory};
 pub use view::{In, Out, Plain};

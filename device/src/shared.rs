@@ -74,13 +74,23 @@ impl<T: Plain> Shared<T> {
     }
 
     /// Starts to fill elements `i` and `i + 1` from `source[from..]` if `present`, else with zeros. Both
-    /// places must be aligned to 16 bytes. See [`crate::intrinsics::pipeline`].
+    /// places must be even. See [`crate::intrinsics::pipeline`].
     #[inline(always)]
     #[track_caller]
-    pub fn fetch_pair(self, i: usize, source: In<T>, from: usize, present: bool) {
-        const { assert!(size_of::<[T; 2]>() == 16, "one copy moves 16 bytes") };
+    pub fn fetch_pair(self, i: usize, source: In<T>, from: usize, present: bool)
+    where
+        T: Default,
+    {
         check(!present || from + 2 <= source.len(), "copy out of bounds");
-        // SAFETY: both ends are in bounds, as for global views.
-        unsafe { target::copy_async(self.at(i), source.address().wrapping_add(from).cast(), present) }
+        if size_of::<[T; 2]>() < 16 {
+            return self
+                .cast()
+                .set(i / 2, if present { source.cast().get(from / 2) } else { [T::default(); 2] });
+        }
+        let from: *const [u64; 2] = source.address().wrapping_add(from).cast();
+        for piece in 0..size_of::<[T; 2]>() / 16 {
+            // SAFETY: both ends are in bounds, as for global views.
+            unsafe { target::copy_async(self.at(i) + 16 * piece as u32, from.wrapping_add(piece), present) }
+        }
     }
 }

@@ -56,6 +56,7 @@ impl<const SIDE: usize> Update<'_, SIDE> {
             rows: self.rows,
             columns: self.columns,
             depth: self.depth,
+            conjugates_b: false,
         };
         let index = self.first_tile + block_idx_x() as u32;
         Tile::<SIDE, false>::subtract(product, self.tiling(), index, self.multiprocessors);

@@ -20,7 +20,7 @@ pub struct Assemble<'a, T: Scalar> {
     pub batch: BatchLayout<'a>,
     pub panels: Panels<'a, T>,
 }
-kernel!(for<T: Scalar> [assemble](Assemble<'_, T>), threads = THREADS, shared = 4 * THREADS, resident = 2);
+kernel!(for<T: Scalar> assemble(Assemble<'_, T>), threads = THREADS, shared = 4 * THREADS, resident = 2);
 
 impl<T: Scalar> Assemble<'_, T> {
     /// The tiles of a panel, and of the update matrix.
@@ -117,7 +117,7 @@ pub struct AddEntries<'a, T: Scalar> {
     /// For each variable, the scales of its row and of its column.
     pub scales: In<'a, [f64; 2]>,
 }
-kernel!(for<T: Scalar> [add_entries](AddEntries<'_, T>), threads = LANES * VARIABLES);
+kernel!(for<T: Scalar> add_entries(AddEntries<'_, T>), threads = LANES * VARIABLES);
 
 impl<T: Scalar> AddEntries<'_, T> {
     pub fn blocks(front: FrontLayout) -> u32 {

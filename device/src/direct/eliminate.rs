@@ -45,9 +45,9 @@ pub struct PanelSolve<'a, T: Scalar> {
     pub step: u32,
 }
 kernel!(
-    for<T: Scalar> [panel_solve](PanelSolve<'_, T>),
-    threads = <T as Scalar>::Tile::THREADS,
-    shared = <T as Scalar>::Tile::SHARED_BYTES,
+    for<T: Scalar> panel_solve(PanelSolve<'_, T>),
+    threads = <T as Scalar>::Tile::<true>::THREADS,
+    shared = <T as Scalar>::Tile::<true>::SHARED_BYTES,
     resident = 3
 );
 
@@ -71,6 +71,7 @@ impl<'a, T: Scalar> PanelSolve<'a, T> {
             rows: front.height() - start - width,
             columns: width,
             depth: width,
+            conjugates_b: false,
         };
         let mut failed = u32::MAX;
         let mut test = |column: u32, is_within: bool| {
@@ -83,11 +84,11 @@ impl<'a, T: Scalar> PanelSolve<'a, T> {
         if !is_cholesky {
             let from = if self.batch.kind == Kind::Lu { upper } else { lower };
             let is_free = growth == f64::INFINITY;
-            T::Tile::assign(product(from, lower, upper), (tile, 0), |column, value| {
+            T::Tile::<true>::assign(product(from, lower, upper), (tile, 0), |column, value| {
                 test(column, is_free | (value.abs() <= T::Real::from_double(growth)))
             });
         }
-        T::Tile::assign(product(lower, upper, lower), (tile, 0), |column, value| {
+        T::Tile::<true>::assign(product(lower, upper, lower), (tile, 0), |column, value| {
             test(column, is_cholesky | (value.abs() <= T::Real::from_double(multiplier)))
         });
         let failed = !warp_max(!failed);
@@ -107,7 +108,7 @@ pub struct ClearFailed<'a, T: Scalar> {
     pub window_pivots: Out<'a, WindowPivots>,
     pub step: u32,
 }
-kernel!(for<T: Scalar> [clear_failed](ClearFailed<'_, T>), threads = WINDOW);
+kernel!(for<T: Scalar> clear_failed(ClearFailed<'_, T>), threads = WINDOW);
 
 impl<T: Scalar> ClearFailed<'_, T> {
     fn run(self) {
@@ -162,10 +163,10 @@ pub struct SchurUpdate<'a, T: Scalar> {
     pub multiprocessors: u32,
 }
 kernel!(
-    for<T: Scalar> [schur_update](SchurUpdate<'_, T>),
-    threads = <T as Scalar>::Tile::THREADS,
-    shared = <T as Scalar>::Tile::SHARED_BYTES,
-    resident = <T as Scalar>::Tile::RESIDENT
+    for<T: Scalar> schur_update(SchurUpdate<'_, T>),
+    threads = <T as Scalar>::Tile::<true>::THREADS,
+    shared = <T as Scalar>::Tile::<true>::SHARED_BYTES,
+    resident = <T as Scalar>::Tile::<true>::RESIDENT
 );
 
 impl<T: Scalar> SchurUpdate<'_, T> {
@@ -204,7 +205,8 @@ impl<T: Scalar> SchurUpdate<'_, T> {
             rows: front.height() - done,
             columns: range.columns,
             depth: range.depth,
+            conjugates_b: false,
         };
-        T::Tile::subtract(product, tiling, index, self.multiprocessors);
+        T::Tile::<true>::subtract(product, tiling, index, self.multiprocessors);
     }
 }

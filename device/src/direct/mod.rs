@@ -18,7 +18,6 @@ mod assemble;
 mod eliminate;
 mod front;
 mod permute;
-pub mod refinement;
 mod substitute;
 mod window;
 

@@ -35,7 +35,7 @@ pub struct PermuteIn<'a, T: Scalar> {
     pub columns: In<'a, T::Double>,
     pub variables: Out<'a, T>,
 }
-kernel!(for<T: Scalar> [permute_in](PermuteIn<'_, T>), threads = 256);
+kernel!(for<T: Scalar> permute_in(PermuteIn<'_, T>), threads = 256);
 
 impl<T: Scalar> PermuteIn<'_, T> {
     #[inline(always)]
@@ -60,7 +60,7 @@ pub struct PermuteOut<'a, T: Scalar> {
     pub variables: In<'a, T>,
     pub columns: Out<'a, T::Double>,
 }
-kernel!(for<T: Scalar> [permute_out](PermuteOut<'_, T>), threads = 256);
+kernel!(for<T: Scalar> permute_out(PermuteOut<'_, T>), threads = 256);
 
 impl<T: Scalar> PermuteOut<'_, T> {
     #[inline(always)]

@@ -130,8 +130,18 @@ pub struct Forward<'a, T: Scalar, const R: usize> {
     pub batch: BatchLayout<'a>,
     pub vectors: SolveArrays<'a, T>,
 }
-kernel!(for<T: Scalar> [forward_1](Forward<'_, T, 1>), threads = THREADS, shared = shared_bytes::<T>(1), resident = 4);
-kernel!(for<T: Scalar> [forward_4](Forward<'_, T, 4>), threads = THREADS, shared = shared_bytes::<T>(4), resident = 2);
+kernel!(
+    for<T: Scalar> forward_1(Forward<'_, T, 1>),
+    threads = THREADS,
+    shared = shared_bytes::<T>(1),
+    resident = 4
+);
+kernel!(
+    for<T: Scalar> forward_4(Forward<'_, T, 4>),
+    threads = THREADS,
+    shared = shared_bytes::<T>(4),
+    resident = 2
+);
 
 impl<T: Scalar, const R: usize> Forward<'_, T, R> {
     pub fn blocks(front: FrontLayout) -> u32 {
@@ -218,8 +228,18 @@ pub struct Backward<'a, T: Scalar, const R: usize> {
     pub batch: BatchLayout<'a>,
     pub vectors: SolveArrays<'a, T>,
 }
-kernel!(for<T: Scalar> [backward_1](Backward<'_, T, 1>), threads = THREADS, shared = shared_bytes::<T>(1), resident = 3);
-kernel!(for<T: Scalar> [backward_4](Backward<'_, T, 4>), threads = THREADS, shared = shared_bytes::<T>(4), resident = 1);
+kernel!(
+    for<T: Scalar> backward_1(Backward<'_, T, 1>),
+    threads = THREADS,
+    shared = shared_bytes::<T>(1),
+    resident = 3
+);
+kernel!(
+    for<T: Scalar> backward_4(Backward<'_, T, 4>),
+    threads = THREADS,
+    shared = shared_bytes::<T>(4),
+    resident = 1
+);
 
 /// Adds up each column's sums over the lanes, halving what a lane carries at each exchange. The lanes
 /// numbered `4 k` to `4 k + 3` get those of column `k`.

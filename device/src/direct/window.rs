@@ -73,7 +73,7 @@ impl Pivot {
     /// The inverse of `[a b; b c]`, where `b` is the largest, as its diagonal and then its other entry.
     #[inline(always)]
     pub fn invert_pair<T: Scalar>(a: T, b: T, c: T) -> [T; 3] {
-        let reciprocal = T::ONE / T::fma(a, c, -(b * b));
+        let reciprocal = T::fma(a, c, -(b * b)).reciprocal();
         [c * reciprocal, a * reciprocal, -b * reciprocal]
     }
 }
@@ -94,19 +94,19 @@ pub struct FactorWindow<'a, T, const KIND: u32> {
     pub step: u32,
 }
 kernel!(
-    for<T: Scalar> [window_cholesky](FactorWindow<'_, T, { Kind::Cholesky as u32 }>),
+    for<T: Scalar> window_cholesky(FactorWindow<'_, T, { Kind::Cholesky as u32 }>),
     threads = SIDE * SIDE,
     shared = shared_bytes::<T>(),
     resident = 2
 );
 kernel!(
-    for<T: Scalar> [window_ldlt](FactorWindow<'_, T, { Kind::Ldlt as u32 }>),
+    for<T: Scalar> window_ldlt(FactorWindow<'_, T, { Kind::Ldlt as u32 }>),
     threads = SIDE * SIDE,
     shared = shared_bytes::<T>(),
     resident = 2
 );
 kernel!(
-    for<T: Scalar> [window_lu](FactorWindow<'_, T, { Kind::Lu as u32 }>),
+    for<T: Scalar> window_lu(FactorWindow<'_, T, { Kind::Lu as u32 }>),
     threads = SIDE * SIDE,
     shared = shared_bytes::<T>(),
     resident = 2
@@ -288,8 +288,8 @@ impl<T: Scalar, const KIND: u32> FactorWindow<'_, T, KIND> {
                     break;
                 }
                 let across = if Self::KIND == Kind::Lu { second } else { first };
-                share.sweep(([row], [column]), ([first], [across]), [[T::ONE / pivot]]);
-                record.push(row, column, [T::ONE / pivot, T::ZERO], pivot.real() < T::Real::ZERO);
+                share.sweep(([row], [column]), ([first], [across]), [[pivot.reciprocal()]]);
+                record.push(row, column, [pivot.reciprocal(), T::ZERO], pivot.real() < T::Real::ZERO);
             }
         }
         for a in 0..SHARE {

@@ -124,6 +124,16 @@ pub fn sqrt(x: f64) -> f64 {
     x.sqrt()
 }
 
+#[inline]
+pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+#[inline]
+pub fn sqrtf(x: f32) -> f32 {
+    x.sqrt()
+}
+
 /// A condition that the emulator checks and a GPU takes on trust.
 #[track_caller]
 #[inline]

@@ -71,5 +71,5 @@ pub mod pipeline {
 
 /// Correctly rounded arithmetic that `core` lacks. It gives the same bits on the host.
 pub mod math {
-    pub use super::target::{fma, sqrt};
+    pub use super::target::{fma, fmaf, sqrt, sqrtf};
 }

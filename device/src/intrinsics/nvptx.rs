@@ -53,6 +53,10 @@ unsafe extern "unadjusted" {
     ) -> Four;
     #[link_name = "llvm.fma.f64"]
     safe fn fused_f64(a: f64, b: f64, c: f64) -> f64;
+    #[link_name = "llvm.fma.f32"]
+    safe fn fused_f32(a: f32, b: f32, c: f32) -> f32;
+    #[link_name = "llvm.sqrt.f32"]
+    safe fn root_f32(x: f32) -> f32;
     #[link_name = "llvm.sqrt.f64"]
     safe fn root(x: f64) -> f64;
 }
@@ -157,6 +161,16 @@ pub fn fma(a: f64, b: f64, c: f64) -> f64 {
 #[inline(always)]
 pub fn sqrt(x: f64) -> f64 {
     root(x)
+}
+
+#[inline(always)]
+pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+    fused_f32(a, b, c)
+}
+
+#[inline(always)]
+pub fn sqrtf(x: f32) -> f32 {
+    root_f32(x)
 }
 
 #[inline(always)]

@@ -4,9 +4,11 @@
 //! every access moves 16 bytes. Each entry is summed in order of `k`, starting from `C`.
 
 mod order;
+mod other_scalars;
 mod stage;
 
 pub use order::Tiling;
+pub use other_scalars::ScalarTile;
 
 use self::stage::{DEPTH, Stage, Sums, WARP_COLUMNS};
 use crate::intrinsics::pipeline::{commit_copies, wait_for_copies};
@@ -32,6 +34,7 @@ pub struct Product<'a, T = f64> {
     pub columns: u32,
     /// Even, unless `B` is given transposed.
     pub depth: u32,
+    pub conjugates_b: bool,
 }
 
 /// How one block computes a square tile of a product. The whole block takes part in every method.

@@ -144,7 +144,7 @@ pub mod iterative {
 /// Sparse and dense matrices, generated problems, and norms.
 pub mod matrix {
     pub use hotloop_core::matrix::{
-        Csr, Dense, Generator, LduMap, LduPattern, LduValues, LinearMap, Matrix, Scalar, System,
+        Complex, Csr, Dense, Generator, LduMap, LduPattern, LduValues, LinearMap, Matrix, Scalar, System,
         backward_error, norm_2, norm_inf, residual,
     };
 }

@@ -5,10 +5,10 @@ use fastrand::Rng;
 use hotloop_core::Result;
 use hotloop_core::gpu::{Buffer, Stream};
 use hotloop_core::matrix::Csr;
-use hotloop_device::direct::refinement::{
+use hotloop_device::direct::{Permutation, PermuteIn, PermuteOut};
+use hotloop_device::refinement::{
     CompensatedResidual, CsrRows, MAXIMA, Perturb, Propose, SAMPLES, rounding_errors,
 };
-use hotloop_device::direct::{Permutation, PermuteIn, PermuteOut};
 
 use super::{Check, relative_difference};
 

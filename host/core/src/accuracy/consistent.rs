@@ -4,7 +4,7 @@
 //! are set aside. They are spread again here, by weighted least squares. What is then left in a row is either within
 //! the rounding of that row, or shows that there is no solution.
 
-use hotloop_device::direct::refinement::{RowResidual, SolutionNorms};
+use hotloop_device::refinement::{RowResidual, SolutionNorms};
 
 use super::refine::Errors;
 use super::{Accuracy, BACKWARD_ERROR_LIMIT, Factored, Precision, Rounding, norm_over, rows_of_residual};

@@ -14,7 +14,7 @@ pub(crate) mod tests;
 mod vectors;
 
 pub(crate) use consistent::VECTORS_AT_ONCE;
-pub use hotloop_device::direct::refinement::BACKWARD_ERROR_LIMIT;
+pub use hotloop_device::refinement::BACKWARD_ERROR_LIMIT;
 pub(crate) use null::{Verdict, WIDEST_SEARCH};
 use rayon::prelude::*;
 pub(crate) use residual::largest_row_error;

@@ -5,7 +5,7 @@
 //! it when its values change by their rounding errors, `x` vanishes. What remains of it is a null vector. No scaling
 //! of rows or columns changes the outcome.
 
-use hotloop_device::direct::refinement::RowResidual;
+use hotloop_device::refinement::RowResidual;
 
 use super::{Factored, Rounding, norm_over};
 use crate::Result;
@@ -162,7 +162,7 @@ impl<T: Scalar, A: LinearMap<T> + Sync> Factored<'_, T, A> {
             if size > 0.0 {
                 column.iter_mut().for_each(|x| *x = *x / size);
                 for other in rest.chunks_mut(rows) {
-                    let share = other[row] / column[row];
+                    let share = other[row] * column[row].reciprocal();
                     other.iter_mut().zip(&*column).for_each(|(other, &x)| *other -= share * x);
                     other[row] = T::ZERO;
                 }

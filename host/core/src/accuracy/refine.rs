@@ -6,7 +6,7 @@
 //! - The effect of rounding is sampled, after Kenney, Laub and Reese (1998), "Statistical condition estimation for linear
 //!   systems", SIAM J. Sci. Comput. 19.
 
-use hotloop_device::direct::refinement::{SAMPLES, SolutionNorms};
+use hotloop_device::refinement::{SAMPLES, SolutionNorms};
 
 use super::vectors::{CpuVectors, Norms, Trial, Vectors};
 use super::{Accuracy, BACKWARD_ERROR_LIMIT, Conditioning, Factored, Precision, not_finite};

@@ -1,6 +1,6 @@
 //! Residuals on the host, and the componentwise backward error. `RowResidual` has the arithmetic and its sources.
 
-use hotloop_device::direct::refinement::{RowResidual, SolutionNorms};
+use hotloop_device::refinement::{RowResidual, SolutionNorms};
 
 use crate::matrix::{LinearMap, Scalar, norm_inf, norm_inf_of};
 

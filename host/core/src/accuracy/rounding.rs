@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hotloop_device::direct::refinement::{bits_used, double_bound, draw};
+use hotloop_device::refinement::{bits_used, double_bound, draw};
 
 use crate::matrix::Scalar;
 

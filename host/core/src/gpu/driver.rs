@@ -15,10 +15,13 @@ pub(super) enum Memory {
     Pinned,
 }
 
+/// A folder of kernels, and the scalar that it is compiled for if it has that parameter.
+pub(super) type ModuleName = (&'static str, &'static str);
+
 /// A [`Kernel`] implementation without its type.
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
-    pub module: &'static str,
+    pub module: ModuleName,
     pub name: &'static str,
     pub threads: usize,
     pub shared_bytes: usize,
@@ -32,7 +35,7 @@ pub(super) struct Entry {
 impl Entry {
     pub fn of<K: Kernel>() -> Self {
         Self {
-            module: K::PATH.split("::").nth(1).unwrap_or_default(),
+            module: (K::PATH.split("::").nth(1).unwrap_or_default(), K::SCALAR),
             name: K::ENTRY,
             threads: K::THREADS,
             shared_bytes: K::SHARED_BYTES,
@@ -57,7 +60,7 @@ pub(super) trait Driver: Send + Sync {
         Ok(())
     }
     /// Compiles a PTX module now.
-    fn load(&self, _module: &'static str) -> Result<()> {
+    fn load(&self, _module: ModuleName) -> Result<()> {
         Ok(())
     }
     fn free_bytes(&self) -> Result<usize>;

@@ -18,7 +18,7 @@ pub use hotloop_device::{Arch, Plain};
 pub use launch::Graph;
 pub use timer::Event;
 
-use self::driver::Driver;
+use self::driver::{Driver, ModuleName};
 use crate::report::KernelTime;
 use crate::{Error, Remedy, Result};
 
@@ -66,8 +66,14 @@ pub enum Workload {
 }
 
 impl Workload {
-    fn module(self) -> &'static str {
-        ["stats", "sparse", "dense", "direct", "probe"][self as usize]
+    fn modules(self) -> &'static [ModuleName] {
+        match self {
+            Self::Stats => &[("stats", "")],
+            Self::Iterative => &[("sparse", "")],
+            Self::Dense => &[("dense", "")],
+            Self::Direct => &[("direct", "f64"), ("refinement", "f64")],
+            Self::Probe => &[("probe", "")],
+        }
     }
 }
 
@@ -112,7 +118,8 @@ impl Gpu {
     /// Has the driver compile these kernels now, and not at their first use. A card for which it cannot is thus known
     /// before any work is given to it.
     pub fn load(self, workloads: &[Workload]) -> Result<Self> {
-        workloads.iter().try_for_each(|workload| self.0.driver.load(workload.module())).map(|()| self)
+        let mut modules = workloads.iter().flat_map(|workload| workload.modules());
+        modules.try_for_each(|&module| self.0.driver.load(module)).map(|()| self)
     }
 
     /// A small card, emulated on the calling thread, that runs the kernels' source as `arch` would.

@@ -1,6 +1,6 @@
 //! A solution's residual, recomputed on the host with none of the solvers' code.
 
-use hotloop_device::direct::refinement::RowResidual;
+use hotloop_device::refinement::RowResidual;
 use rayon::prelude::*;
 
 use crate::Result;

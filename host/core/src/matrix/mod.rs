@@ -14,7 +14,7 @@ pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
 pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of};
-pub use scalar::{FactorScalar, Scalar};
+pub use scalar::{Complex, FactorScalar, Scalar};
 
 use crate::{Error, Result};
 

@@ -3,10 +3,15 @@
 use faer::traits::ComplexField;
 use hotloop_device::DoubleScalar;
 
-/// The type of a matrix's entries. `f64` is the only one.
+/// A complex number in double precision: `Complex64` of the crate `num-complex`.
+pub type Complex = hotloop_device::Complex<f64>;
+
+/// The type of a matrix's entries: `f64` or [`Complex`].
 pub trait Scalar: DoubleScalar + ComplexField + bytemuck::Pod {}
 
 impl Scalar for f64 {}
+
+impl Scalar for Complex {}
 
 /// The type of the entries of a matrix's factors: its own, or one of less precision.
 pub trait FactorScalar: hotloop_device::Scalar<Double: Scalar> + ComplexField {}

@@ -2,9 +2,7 @@
 
 use std::array::from_fn;
 
-use hotloop_device::direct::refinement::{
-    MAXIMA, RowResidual, SAMPLES, rounding_errors, trial_element, trial_sizes,
-};
+use hotloop_device::refinement::{MAXIMA, RowResidual, SAMPLES, rounding_errors, trial_element, trial_sizes};
 use rayon::prelude::*;
 
 use super::{Norms, Trial, Vectors};

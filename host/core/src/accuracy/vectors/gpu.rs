@@ -4,7 +4,7 @@
 
 use std::array::from_fn;
 
-use hotloop_device::direct::refinement::{CompensatedResidual, CsrRows, MAXIMA, Perturb, Propose, SAMPLES};
+use hotloop_device::refinement::{CompensatedResidual, CsrRows, MAXIMA, Perturb, Propose, SAMPLES};
 use hotloop_device::{In, Kernel, Out};
 
 use super::{Norms, Trial, Vectors};

@@ -5,7 +5,7 @@ mod gpu;
 
 pub(super) use cpu::CpuVectors;
 pub(crate) use gpu::{GpuVectors, MatrixOnCard, Operands};
-use hotloop_device::direct::refinement::{MAXIMA, SAMPLES, SolutionNorms};
+use hotloop_device::refinement::{MAXIMA, SAMPLES, SolutionNorms};
 
 use super::Precision;
 use crate::Result;

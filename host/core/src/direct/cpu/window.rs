@@ -49,8 +49,13 @@ impl<F: FactorScalar> Window<F> {
             } else {
                 let across =
                     if kind != Kind::Ldlt { std::array::from_fn(|j| window.columns[j][row]) } else { down };
-                window.sweep(([row], [column]), ([down], [across]), [[F::ONE / down[row]]]);
-                window.record(row, column, [F::ONE / down[row], F::ZERO], down[row].real().to_double() < 0.0);
+                window.sweep(([row], [column]), ([down], [across]), [[down[row].reciprocal()]]);
+                window.record(
+                    row,
+                    column,
+                    [down[row].reciprocal(), F::ZERO],
+                    down[row].real().to_double() < 0.0,
+                );
             }
         }
         window.inverses.resize(width, [F::ZERO; 2]);

@@ -1,7 +1,7 @@
 //! The matrix on the card, with its permutations and scales. Assembly and refinement read the same copy.
 
-use hotloop_device::direct::refinement::CsrRows;
 use hotloop_device::direct::{Permutation, Side};
+use hotloop_device::refinement::CsrRows;
 use rayon::prelude::*;
 
 use crate::Result;

@@ -14,11 +14,11 @@ use hotloop_device::Arch;
 
 use super::failure::{During, call};
 use crate::gpu::Card;
-use crate::gpu::driver::Entry;
+use crate::gpu::driver::{Entry, ModuleName};
 use crate::{Error, Remedy, Result, process};
 
 /// Each module's name, compute capability and PTX.
-const MODULES: &[(&str, u32, &str)] = include!(concat!(env!("OUT_DIR"), "/modules.rs"));
+const MODULES: &[(ModuleName, u32, &str)] = include!(concat!(env!("OUT_DIR"), "/modules.rs"));
 
 /// The driver that first had all that this file calls, and the one that first read the sm_90 PTX.
 const OLDEST_DRIVER: (u32, u32) = (11, 4);
@@ -99,8 +99,8 @@ impl Drop for Visit {
 pub(super) struct Loaded {
     context: Context,
     pub card: Card,
-    modules: Mutex<HashMap<&'static str, &'static Module>>,
-    functions: Mutex<HashMap<(&'static str, &'static str), &'static Function<'static>>>,
+    modules: Mutex<HashMap<ModuleName, &'static Module>>,
+    functions: Mutex<HashMap<(ModuleName, &'static str), &'static Function<'static>>>,
 }
 
 // SAFETY: the CUDA driver's handles may be used from any thread on which their context is current.
@@ -157,15 +157,14 @@ impl Loaded {
         Ok(Self { context, card, modules: Mutex::default(), functions: Mutex::default() })
     }
 
-    pub fn module(&self, name: &'static str) -> Result<&'static Module> {
+    pub fn module(&self, name: ModuleName) -> Result<&'static Module> {
         let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(module) = modules.get(name) {
+        if let Some(module) = modules.get(&name) {
             return Ok(module);
         }
-        let wanted = (name, self.card.arch as u32);
-        let (_, _, ptx) =
-            MODULES.iter().find(|&&(name, sm, _)| (name, sm) == wanted).expect("every module is built");
-        let module = Module::from_ptx(ptx, &[]).during(format_args!("compile the {name} kernels"))?;
+        let runs = |&&(built, sm, _): &&_| built == name && sm <= self.card.arch as u32;
+        let (_, _, ptx) = MODULES.iter().rfind(runs).expect("every module is built");
+        let module = Module::from_ptx(ptx, &[]).during(format_args!("compile the {} kernels", name.0))?;
         Ok(*modules.entry(name).or_insert(Box::leak(Box::new(module))))
     }
 
@@ -227,7 +226,7 @@ mod tests {
 
     #[test]
     fn the_compiler_does_not_copy_a_barrier_into_branches() {
-        let probes: Vec<_> = MODULES.iter().filter(|(name, ..)| *name == "probe").collect();
+        let probes: Vec<_> = MODULES.iter().filter(|(name, ..)| name.0 == "probe").collect();
         assert_eq!(probes.len(), Arch::ALL.len());
         for (_, sm, ptx) in probes {
             for (name, barriers) in [("one_barrier(", 1), ("gather(", 4)] {

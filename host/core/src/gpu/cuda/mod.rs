@@ -19,7 +19,7 @@ pub(super) use self::card::count;
 use self::card::{Loaded, Visit, check_process};
 use self::failure::{During, call};
 use super::Card;
-use super::driver::{Driver, Entry, Handle, Memory};
+use super::driver::{Driver, Entry, Handle, Memory, ModuleName};
 use crate::pages::{self, HUGE_PAGE_BYTES};
 use crate::{Error, Result};
 
@@ -97,7 +97,7 @@ impl Driver for CudaDriver {
         check_process()
     }
 
-    fn load(&self, module: &'static str) -> Result<()> {
+    fn load(&self, module: ModuleName) -> Result<()> {
         let _visit = self.enter()?;
         self.loaded.module(module).map(drop)
     }

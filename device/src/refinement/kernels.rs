@@ -25,7 +25,7 @@ pub struct Propose<'a, T> {
     pub trial: Out<'a, T>,
     pub norms: Out<'a, u64>,
 }
-kernel!(for<T: DoubleScalar> [propose](Propose<'_, T>), threads = THREADS, shared = Maxima::SHARED_BYTES);
+kernel!(for<T: DoubleScalar> propose(Propose<'_, T>), threads = THREADS, shared = Maxima::SHARED_BYTES);
 
 impl<T: DoubleScalar> Propose<'_, T> {
     #[inline(always)]
@@ -67,7 +67,7 @@ pub struct CompensatedResidual<'a, T> {
     pub only_unmet: u32,
 }
 kernel!(
-    for<T: DoubleScalar> [compensated_residual](CompensatedResidual<'_, T>),
+    for<T: DoubleScalar> compensated_residual(CompensatedResidual<'_, T>),
     threads = THREADS,
     shared = 3 * size_of::<T>() * THREADS + Maxima::SHARED_BYTES
 );
@@ -109,7 +109,7 @@ pub struct Perturb<'a, T> {
     pub changes: Out<'a, T>,
 }
 kernel!(
-    for<T: DoubleScalar> [perturb](Perturb<'_, T>),
+    for<T: DoubleScalar> perturb(Perturb<'_, T>),
     threads = THREADS,
     shared = SAMPLES * size_of::<T>() * THREADS
 );
