@@ -1,79 +1,89 @@
 """Times hotloop and its peers on the same machine in the same run, and prints the ratios.
 
-    python3 benches/compare.py target/release/hotloop [GROUP]...
+    cargo build --release --workspace
+    python3 benches/compare.py target/release/hotloop [GROUP | PROBLEM]...
 
-The groups are sparse, dense, direct, startup, scaling, cpu and ensemble; all run by
-default. They need SciPy, and the peers CuPy. For cuDSS, CUDSS_DIR names the folder of
-libcudss.so.1 (PyPI's nvidia-cudss-cu13); without it, direct prints hotloop's times alone.
+All groups run by default. They need SciPy, and those on the card CuPy.
+
+    sparse dense startup scaling cpu ensemble
+    direct    against cuDSS: tets shell power circuit control, which are built here, and
+              bcsstk18 bayer10 bratu3d adder_dcop_05, from $HOTLOOP_DATA/matrices
+    cubes     the same, on solid:40 solid:61 poisson:100
+    complex   complex LU against real LU, on the patterns of `direct`
+    pardiso   the CPU backend against MKL PARDISO (PyPI's pypardiso), on the first five
+    reading   Matrix Market files of those five, against scipy.io.mmread
+
+Naming problems leaves out the others. For cuDSS, CUDSS_DIR names the folder of
+libcudss.so.1 (PyPI's nvidia-cudss-cu13); without it, hotloop is timed alone.
 """
 
-import ctypes
+import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
+import scipy.io
 import scipy.sparse.linalg
+from factorisations import ERRORS, TIMES, Table, measure, with_phases
+from measure import Record, median_seconds, medians, seconds_of
+from problems import CUBES, IRREGULAR, KINDS, PUBLIC, Problems, cube
+from solvers import Cudss, Hotloop, Pardiso
 
 ROOT = Path(__file__).parent.parent
 
 
-def hotloop(line: str, **environment: str) -> Any:
-    command = [sys.argv[1], *line.split(), "--json"]
-    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+class Bench:
+    """What the groups share: the command, the options and the record."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.command = options, options.hotloop
+        self.runs, self.kind = options.runs, options.kind
+        self.info = self.hotloop("info")
+        self.record = Record(options.json, self.info["device"])
+        self.has_heading = False
+
+    def hotloop(self, line: str, path: Path | None = None, **environment: str) -> Any:
+        command = [self.command, *line.split(), *([path] if path else []), "--json"]
+        output = subprocess.check_output(command, env=os.environ | environment)
+        return json.loads(output)
+
+    def problems(
+        self, known: dict[str, str], scale: float = 1.0
+    ) -> tuple[list[str], Problems]:
+        """Those of a direct solver's group that were asked for, ready to load."""
+        Hotloop.load(Path(self.command))
+        asked = KINDS.keys() & self.options.names or known
+        names = [name for name in known if name in asked]
+        problems = Problems(self.options.cache, self.options.scale or scale)
+        problems.prepare(names)
+        return names, problems
+
+    def start(self, group: str) -> None:
+        self.record.group, self.has_heading = group, False
+        print(f"\n## {group}", flush=True)
+
+    def row(
+        self, work: str, ours: float, peer: str = "", theirs: float | None = None
+    ) -> None:
+        if not self.has_heading:
+            print("\n| Work | hotloop, ms | Peer, ms | Ratio |")
+            print("| --- | --- | --- | --- |")
+            self.has_heading = True
+        ratio = theirs / ours if theirs else None
+        against = f"{peer} {theirs * 1e3:.4g} | {ratio:.2f}" if theirs else " | "
+        print(f"| {work} | {ours * 1e3:.4g} | {against} |", flush=True)
+        self.record.add(work=work, ours=ours, peer=peer, theirs=theirs, ratio=ratio)
 
 
 def kernel_seconds(report: Any) -> dict[str, float]:
     return {kernel["name"]: kernel["seconds"] for kernel in report["kernels"]}
-
-
-def row(work: str, ours: float, peer: str = "", theirs: float | None = None) -> None:
-    against = f"{peer} {theirs * 1e3:.4g} | {theirs / ours:.2f}" if theirs else " | "
-    print(f"| {work} | {ours * 1e3:.4g} | {against} |", flush=True)
-
-
-def median_seconds(
-    work: Callable[[], Any], runs: int = 5, before: Callable[[], Any] = lambda: None
-) -> float:
-    """After a warm-up, and with the card drained on both sides if CuPy is in use."""
-    cupy = sys.modules.get("cupy")
-    drain = cupy.cuda.Device().synchronize if cupy else lambda: None
-    times = []
-    for _ in range(runs + 1):
-        before()
-        drain()
-        start = time.perf_counter()
-        work()
-        drain()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
-
-
-@cache
-def matrix(name: str) -> Any:
-    """The same matrix as hotloop's generator of this name."""
-    kind, side = name.split(":")
-    n = int(side)
-
-    def cube(a: Any, b: Any, c: Any) -> Any:
-        return sp.kron(sp.kron(a, b, "csr"), c, "csr")
-
-    eye = sp.identity(n)
-    if kind == "poisson":
-        line = sp.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (n, n))
-        return cube(line, eye, eye) + cube(eye, line, eye) + cube(eye, eye, line)
-    near = sp.diags([1.0, 1.0, 1.0], [-1, 0, 1], (n, n))
-    nodes = 27.0 * sp.identity(n**3) - cube(near, near, near)
-    return sp.kron(nodes, np.ones((3, 3)) + np.eye(3), "csr")
 
 
 def cg_iteration(linalg: Any, a: Any, b: Any) -> float:
@@ -86,7 +96,7 @@ def cg_iteration(linalg: Any, a: Any, b: Any) -> float:
     return median_seconds(solve, 3, steps.clear) / len(steps)
 
 
-def sparse() -> None:
+def sparse(bench: Bench) -> None:
     import cupy
     import cupyx.scipy.sparse.linalg
 
@@ -94,20 +104,20 @@ def sparse() -> None:
         x = cupy.random.rand(a.shape[0])
         return median_seconds(lambda: [a @ x is None for _ in range(50)]) / 50
 
-    ours = kernel_seconds(hotloop("bench spmv pcg --backend gpu"))
+    ours = kernel_seconds(bench.hotloop("bench spmv pcg --backend gpu"))
     for name in ("poisson:160", "solid:61"):
-        peer = product(cupyx.scipy.sparse.csr_matrix(matrix(name)))
-        row(f"SpMV {name}", ours.pop(f"spmv {name}"), "cuSPARSE", peer)
+        peer = product(cupyx.scipy.sparse.csr_matrix(cube(name)))
+        bench.row(f"SpMV {name}", ours.pop(f"spmv {name}"), "cuSPARSE", peer)
     for name in ("poisson:160", "poisson:54"):
-        a = cupyx.scipy.sparse.csr_matrix(matrix(name))
+        a = cupyx.scipy.sparse.csr_matrix(cube(name))
         peer = cg_iteration(cupyx.scipy.sparse.linalg, a, cupy.ones(a.shape[0]))
         work = f"jacobi pcg {name}, an iteration"
-        row(work, ours.pop(work), "CuPy", peer)
+        bench.row(work, ours.pop(work), "CuPy", peer)
     for work, seconds in ours.items():
-        row(work, seconds)
+        bench.row(work, seconds)
 
 
-def dense() -> None:
+def dense(bench: Bench) -> None:
     import cupy
     from cupy_backends.cuda.libs import cusolver
 
@@ -126,78 +136,77 @@ def dense() -> None:
             before=lambda: cupy.copyto(a, source),
         )
 
-    ours = kernel_seconds(hotloop("bench lu --backend gpu"))
+    ours = kernel_seconds(bench.hotloop("bench lu --backend gpu"))
     for k in (64, 128, 256, 512):
         work = f"schur update n=8192 k={k}"
-        row(work, ours[work], "cuBLAS", product(8192, k))
+        bench.row(work, ours[work], "cuBLAS", product(8192, k))
     for n in (4096, 8192, 16384):
-        row(f"lu dense:{n}", ours[f"lu dense:{n}"], "cuSOLVER", lu(n))
+        bench.row(f"lu dense:{n}", ours[f"lu dense:{n}"], "cuSOLVER", lu(n))
 
 
-def cudss(name: str, kind: str) -> tuple[float, float, float]:
-    """The seconds to analyse, to factor and to solve, with the matrix on the card."""
+def against_cudss(bench: Bench, known: dict[str, str]) -> None:
     import cupy
-    import cupyx.scipy.sparse
 
-    folder = os.environ["CUDSS_DIR"]
-    cupy.matmul(cupy.ones((2, 2)), cupy.ones((2, 2))) + 1  # Loads what cuDSS links to.
-    library = ctypes.CDLL(f"{folder}/libcudss.so.1")
-
-    def call(function: str, *arguments: Any) -> None:
-        if status := getattr(library, f"cudss{function}")(*arguments):
-            raise RuntimeError(f"cudss{function} gave status {status}")
-
-    def create(function: str, *arguments: Any) -> ctypes.c_void_p:
-        made = ctypes.c_void_p()
-        call(function, ctypes.byref(made), *arguments)
-        return made
-
-    def address(array: Any) -> ctypes.c_void_p:
-        return ctypes.c_void_p(array.data.ptr)
-
-    full, size, f64, i32 = matrix(name), ctypes.c_int64, 1, 10
-    form, is_lower = {"lu": (0, 0), "ldlt": (1, 1), "cholesky": (3, 1)}[kind]
-    a = cupyx.scipy.sparse.csr_matrix(sp.tril(full, format="csr") if is_lower else full)
-    n = size(a.shape[0])
-    vectors = cupy.zeros(n.value), cupy.asarray(full @ np.ones(n.value))
-    handle, config, data = create("Create"), create("ConfigCreate"), ctypes.c_void_p()
-    call("SetThreadingLayer", handle, f"{folder}/libcudss_mtlayer_gomp.so.1".encode())
-    call("DataCreate", handle, ctypes.byref(data))
-    arrays = address(a.indptr), None, address(a.indices), address(a.data)
-    types = i32, i32, f64, form, is_lower, 0
-    operands = [create("MatrixCreateCsr", n, n, size(a.nnz), *arrays, *types)]
-    for vector in vectors:
-        layout = n, size(1), n, address(vector), f64, 0
-        operands.append(create("MatrixCreateDn", *layout))
-
-    def phase(bits: int) -> Callable[[], None]:
-        return lambda: call("Execute", handle, bits, config, data, *operands)
-
-    start = time.perf_counter()
-    phase(3)()
-    cupy.cuda.Device().synchronize()
-    analyse = time.perf_counter() - start
-    times = analyse, median_seconds(phase(4), 1), median_seconds(phase(1008), 3)
-    call("DataDestroy", handle, data)
-    return times
+    names, problems = bench.problems(known)
+    works = [*TIMES, "entries", *ERRORS]
+    table = Table(bench.record, "hotloop", Cudss.name, works)
+    for name in names:
+        a, rest = problems.matrix(name), (cupy, bench.runs, True)
+        ours = measure(Hotloop, a, bench.kind or "auto", *rest)
+        has_peer, kind = "CUDSS_DIR" in os.environ, bench.kind or known[name]
+        table.add(name, ours, measure(Cudss, a, kind, *rest) if has_peer else {})
+    table.finish()
 
 
-def direct() -> None:
-    for name in ("solid:40", "solid:61", "poisson:100"):
-        for kind in ("cholesky", "ldlt", "lu"):
-            report = hotloop(f"solve {name} --kind {kind} --backend gpu --repeat 1")
-            ours, work = report["seconds"], f"{kind} {name}"
-            peer = cudss(name, kind) if "CUDSS_DIR" in os.environ else (0.0, 0.0, 0.0)
-            whole = ours["analyse"] + ours["setup"] + ours["factor"] + ours["solve"]
-            solve = kernel_seconds(report)["substitution"] / report["substitutions"]
-            row(f"{work}, analyse", ours["analyse"], "cuDSS", peer[0])
-            row(f"{work}, factor", ours["factor"], "cuDSS", peer[1])
-            row(f"{work}, one substitution", solve, "cuDSS", peer[2])
-            row(f"{work}, verified solve", ours["solve"])
-            row(f"{work}, whole", whole, "cuDSS", sum(peer))
+def direct(bench: Bench) -> None:
+    against_cudss(bench, IRREGULAR | PUBLIC)
 
 
-def startup() -> None:
+def cubes(bench: Bench) -> None:
+    against_cudss(bench, CUBES)
+
+
+def complex_lu(bench: Bench) -> None:
+    import cupy
+
+    names, problems = bench.problems(IRREGULAR | PUBLIC)
+    works = ["factor", "refactor", "solve", "entries", *ERRORS]
+    table = Table(bench.record, "hotloop's complex LU", "its real LU", works)
+    for name in names:
+        a, rest = problems.matrix(name), ("lu", cupy, bench.runs)
+        ours = measure(Hotloop, with_phases(a), *rest)
+        table.add(name, ours, measure(Hotloop, a, *rest))
+    table.finish()
+
+
+def pardiso(bench: Bench) -> None:
+    names, problems = bench.problems(IRREGULAR, scale=0.15)
+    Pardiso.load(bench.info["cpu_threads"])
+    works = ["analyse", "refactor", "solve", "whole", "entries", *ERRORS]
+    table = Table(bench.record, "hotloop on the CPU", Pardiso.name, works)
+    for name in names:
+        a, rest = problems.matrix(name), (np, bench.runs)
+        ours = measure(Hotloop, a, bench.kind or "auto", *rest)
+        table.add(name, ours, measure(Pardiso, a, bench.kind or IRREGULAR[name], *rest))
+    table.finish()
+
+
+def reading(bench: Bench) -> None:
+    """Ours ends with the matrix in CSR, and SciPy's with a list of its entries."""
+
+    def read(path: Path) -> list[float]:
+        report = bench.hotloop("spmv --backend cpu", path)
+        return [report["seconds"]["read"], seconds_of(lambda: scipy.io.mmread(path))]
+
+    names, problems = bench.problems(IRREGULAR)
+    table = Table(bench.record, "hotloop", "scipy.io.mmread", ["read"])
+    for name in names:
+        ours, theirs = medians(partial(read, problems.file(name)), bench.runs)
+        table.add(name, {"read": ours}, {"read": theirs})
+    table.finish()
+
+
+def startup(bench: Bench) -> None:
     system = "examples/openfoam/cavity_p.ldu.gz"
     runs = "examples/office/run01 examples/office/run02"
     with tempfile.TemporaryDirectory() as folder:
@@ -207,23 +216,23 @@ def startup() -> None:
             for backend, state in (("gpu", "cold"), ("gpu", "warm"), ("cpu", "no")):
                 start = time.perf_counter()
                 cache_path = f"{folder}/{number}"
-                hotloop(f"{line} --backend {backend}", CUDA_CACHE_PATH=cache_path)
+                bench.hotloop(f"{line} --backend {backend}", CUDA_CACHE_PATH=cache_path)
                 work = f"start of {line.split()[0]}, {backend}, {state} driver cache"
-                row(work, time.perf_counter() - start)
+                bench.row(work, time.perf_counter() - start)
 
 
-def scaling() -> None:
+def scaling(bench: Bench) -> None:
     """Each workload at its usual size and at ten times that, with the host's peak memory."""
 
     def run(line: str, *facts: str) -> None:
-        command = [sys.argv[1], *line.split(), "--backend", "gpu", "--json"]
+        command = [bench.command, *line.split(), "--backend", "gpu", "--json"]
         process = subprocess.Popen(command, stdout=subprocess.PIPE)
         assert process.stdout
         report = json.load(process.stdout)
         peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1e6
         shown = "".join(f", {fact} {report[fact]:.4g}" for fact in facts)
         work = " ".join(line.split()[:2])
-        row(f"{work}{shown}, {peak:.2f} GB", report["seconds"]["total"])
+        bench.row(f"{work}{shown}, {peak:.2f} GB", report["seconds"]["total"])
 
     for side in (160, 345):
         run(f"pcg poisson:{side}", "iterations")
@@ -242,29 +251,60 @@ def scaling() -> None:
             run(f"stats {paths[0]} {paths[1]} -o {folder}/out", "input_bytes")
 
 
-def cpu() -> None:
-    ours = kernel_seconds(hotloop("bench pcg --backend cpu"))
+def cpu(bench: Bench) -> None:
+    ours = kernel_seconds(bench.hotloop("bench pcg --backend cpu"))
     for name in ("poisson:54", "poisson:80"):
-        a, work = matrix(name), f"jacobi pcg {name}, an iteration"
+        a, work = cube(name), f"jacobi pcg {name}, an iteration"
         peer = cg_iteration(scipy.sparse.linalg, a, np.ones(a.shape[0]))
-        row(f"CPU {work}", ours[work], "SciPy", peer)
+        bench.row(f"CPU {work}", ours[work], "SciPy", peer)
 
 
-def ensemble() -> None:
+def ensemble(bench: Bench) -> None:
     script = ROOT / "benches" / "ensemble.py"
-    subprocess.run([sys.executable, script, sys.argv[1]], check=True)
+    subprocess.run([sys.executable, script, bench.command], check=True)
+
+
+GROUPS = {
+    "sparse": sparse,
+    "dense": dense,
+    "direct": direct,
+    "cubes": cubes,
+    "complex": complex_lu,
+    "pardiso": pardiso,
+    "reading": reading,
+    "startup": startup,
+    "scaling": scaling,
+    "cpu": cpu,
+    "ensemble": ensemble,
+}
 
 
 def main() -> None:
-    groups = (sparse, dense, direct, startup, scaling, cpu, ensemble)
-    by_name = {group.__name__: group for group in groups}
-    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= set(by_name):
-        sys.exit(__doc__)
-    info = hotloop("info")
-    print(f"{info['device']}, {info['cpu_threads']} CPU threads\n")
-    print("| Work | hotloop, ms | Peer, ms | Ratio |\n| --- | --- | --- | --- |")
-    for name in sys.argv[2:] or by_name:
-        by_name[name]()
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("hotloop", help="the command, with libhotloop_c.so beside it")
+    add("names", nargs="*", metavar="GROUP|PROBLEM")
+    add("--json", type=Path, metavar="FILE", help="append a line for each figure")
+    add(
+        "--scale", type=float, help="of the built problems' rows: 1, or 0.15 in pardiso"
+    )
+    add("--runs", type=int, default=3, help="the fewest timed runs of a direct solver")
+    add("--kind", choices=Hotloop.KINDS[1:], help="the factorisation, for both sides")
+    cache = ROOT / "target" / "problems"
+    add("--cache", type=Path, default=cache, help="where built problems are kept")
+    options = parser.parse_intermixed_args()
+    if unknown := set(options.names) - GROUPS.keys() - KINDS.keys():
+        parser.error(f"there is no group or problem {', '.join(sorted(unknown))}")
+    groups = [name for name in options.names if name in GROUPS]
+    if options.names and not groups:
+        parser.error("name the group to run these problems in, such as direct")
+    bench = Bench(options)
+    print(f"{bench.info['device']}, {bench.info['cpu_threads']} CPU threads")
+    for group in groups or GROUPS:
+        bench.start(group)
+        GROUPS[group](bench)
 
 
 if __name__ == "__main__":

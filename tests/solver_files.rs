@@ -141,7 +141,7 @@ fn untidy_calculix_files_give_the_clean_matrix() {
 fn bad_calculix_files_name_the_line_and_the_cause() {
     for (from, to, line, cause) in [
         (STI, "", 1, "nothing"),
-        ("1 1 ", "-1 1 ", 1, "whole number"),
+        ("1 1 ", "-1 1 ", 1, "row -1"),
         ("1 2 ", "0 2 ", 2, "row 0"),
         ("1 2 ", "1 1000000000000 ", 2, "outside"),
         ("3 3 ", "2000000000 2000000000 ", 5, "empty"),

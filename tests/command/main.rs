@@ -4,6 +4,9 @@
 mod faults;
 mod files;
 mod manual;
+mod schur;
+mod solve;
+mod systems;
 
 use std::path::Path;
 use std::process::{Command, Output};

@@ -116,7 +116,7 @@ fn singular_systems(backend: &Backend) {
 
         let (mut solver, b) = (factored(backend, &a, OnSingular::Allow).unwrap(), times_ones(&a));
         assert_eq!(solver.summary().unwrap().inertia, inertia, "{name}");
-        let x = solver.solve_holding(&b, 1.0).unwrap().x;
+        let x = solver.solve_holding(&b, hotloop::direct::Transpose::No, 1.0).unwrap().x;
         assert!(relative_difference(x.values(), ones.values()) < 1e-6, "{name}");
         assert!(zero > 1 || solver.solve(&b).unwrap().componentwise_error <= 1e-14, "{name}");
         let basis = solver.null_space().unwrap();

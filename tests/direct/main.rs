@@ -5,6 +5,9 @@ mod command;
 mod device;
 mod properties;
 mod real;
+mod refactoring;
+mod scalars;
+mod shapes;
 mod verdicts;
 
 use hotloop::dense::{Extent, Lu};

@@ -294,7 +294,7 @@ fn wright(steps: usize) -> Csr {
 }
 
 fn pivot_growth_is_overcome(backend: &Backend) {
-    let large = (backend.device() != "emulator").then(|| [wilkinson(1100), wright(600)]);
+    let large = (backend.device() != "emulator").then(|| [wilkinson(1100), wilkinson(1101), wright(600)]);
     for a in [wilkinson(70), wilkinson(140), wright(170)].into_iter().chain(large.into_iter().flatten()) {
         let mut random = Rng::with_seed(1);
         let exact = Vec::from_iter((0..a.rows()).map(|_| f64::from(random.u32(1 << 30..1 << 31))));

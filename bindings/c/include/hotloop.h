@@ -1,7 +1,8 @@
 // The C interface of hotloop. Generated from bindings/c/src; `cargo test -p hotloop-c` says how to refresh it.
 //
-// Arrays have the lengths stated, count from 0, and are not kept after a call. Outputs do not overlap inputs,
-// unless a function allows it. A handle serves one thread at a time; different handles are independent.
+// Arrays have the lengths stated, and are not kept after a call. Unless a function or a struct says otherwise, they
+// are in host memory and count from 0, and outputs do not overlap inputs.
+// A handle serves one thread at a time; different handles are independent.
 // A struct of options that is all zeros, or NULL in its place, gives the defaults.
 
 #ifndef HOTLOOP_H
@@ -27,6 +28,8 @@ typedef enum hotloop_status {
 } hotloop_status;
 
 // A sparse matrix with its analysis and its factors.
+//
+// If the matrix is complex, so are the elements of its values, vectors and determinant: each is two doubles.
 typedef struct hotloop_direct hotloop_direct;
 
 // An iterative solver, with its matrix and preconditioner on one backend.
@@ -61,7 +64,46 @@ typedef struct hotloop_direct_options {
   size_t gpu_memory;
 } hotloop_direct_options;
 
+typedef uint32_t hotloop_scalar;
+
+typedef uint32_t hotloop_index;
+
+typedef uint32_t hotloop_storage;
+
+// A square matrix by rows, for the direct solver. Columns may be in any order, and the values of repeats are summed.
+//
+// Fields that are left zero give real values, and the whole matrix with 32-bit indices from 0.
+typedef struct hotloop_sparse {
+  size_t rows;
+  // `rows + 1` of them: where each row starts, and the last one ends.
+  const void *offsets;
+  const void *columns;
+  const double *values;
+  hotloop_scalar scalar;
+  hotloop_index offset_type;
+  hotloop_index column_type;
+  // 0 or 1: what the offsets, the columns and any list of unknowns count from.
+  uint32_t first_index;
+  hotloop_storage storage;
+} hotloop_sparse;
+
+// What a factorisation in double precision takes, if no pivot is delayed.
+typedef struct hotloop_needs {
+  // The entries of L, or of L and U.
+  size_t entries;
+  double operations;
+  // Of host memory for the CPU backend, beside the matrix and its analysis.
+  size_t cpu_bytes;
+  // Of a card's memory, for the fastest plan.
+  size_t gpu_bytes;
+  // The least `gpu_memory` that will do, with the factors kept on the host.
+  size_t least_gpu_bytes;
+} hotloop_needs;
+
 typedef uint32_t hotloop_on_singular;
+
+// The precision of the factors. Solutions are refined to the same errors in either.
+typedef uint32_t hotloop_precision;
 
 // What a factorisation found.
 typedef struct hotloop_factors {
@@ -71,10 +113,13 @@ typedef struct hotloop_factors {
   size_t entries;
   // An estimate for the scaled matrix.
   double condition;
-  // The numbers of positive and of negative eigenvalues; both 0 for LU. The other eigenvalues are zero.
+  // The numbers of positive and of negative eigenvalues; both 0 for LU, and for a complex matrix that is not
+  // Hermitian. The other eigenvalues are zero.
   size_t positive;
   size_t negative;
 } hotloop_factors;
+
+typedef uint32_t hotloop_transpose;
 
 // The errors of a solve, each the largest among its right-hand sides.
 typedef struct hotloop_errors {
@@ -183,6 +228,23 @@ typedef uint32_t hotloop_statistic;
 // Every pivot that is not zero is kept, as for a Newton step. A solution may have no correct digit.
 #define HOTLOOP_SINGULAR_PROCEED 2
 
+// Single, for a problem that is bound by arithmetic on a card that is slow in double precision.
+#define HOTLOOP_PRECISION_AUTO 0
+
+// Half the memory. The solver goes on to double by itself if refinement does not converge.
+#define HOTLOOP_PRECISION_SINGLE 1
+
+#define HOTLOOP_PRECISION_DOUBLE 2
+
+// `A x = b`.
+#define HOTLOOP_TRANSPOSE_NO 0
+
+// `A^T x = b`.
+#define HOTLOOP_TRANSPOSE_YES 1
+
+// `A^H x = b`. For a real matrix that is the same.
+#define HOTLOOP_TRANSPOSE_CONJUGATE 2
+
 // Conjugate gradients, for symmetric matrices that are positive or negative definite.
 #define HOTLOOP_METHOD_PCG 0
 
@@ -211,6 +273,26 @@ typedef uint32_t hotloop_statistic;
 #define HOTLOOP_BACKEND_GPU 1
 
 #define HOTLOOP_BACKEND_CPU 2
+
+// A value is a `double`.
+#define HOTLOOP_SCALAR_REAL 0
+
+// A value is two of them, the real part first, as in `double complex` and `std::complex<double>`.
+#define HOTLOOP_SCALAR_COMPLEX 1
+
+// `int32_t`, or `uint32_t`.
+#define HOTLOOP_INDEX_32 0
+
+// `int64_t`, or `uint64_t`.
+#define HOTLOOP_INDEX_64 1
+
+#define HOTLOOP_STORAGE_WHOLE 0
+
+// Either triangle, with the diagonal. The other is its mirror image.
+#define HOTLOOP_STORAGE_SYMMETRIC 1
+
+// Either triangle, with the diagonal. The other holds the conjugates.
+#define HOTLOOP_STORAGE_HERMITIAN 2
 
 // Runs are independent samples.
 #define HOTLOOP_DESIGN_NONE 0
@@ -276,16 +358,95 @@ enum hotloop_status hotloop_direct_analyse(const struct hotloop_csr *matrix,
                                            const struct hotloop_direct_options *options,
                                            struct hotloop_direct **solver);
 
+// As `hotloop_direct_analyse`, for a real or complex matrix in the caller's own layout.
+//
+// `ordering` is NULL, or lists every unknown in the order of elimination, with the type and base of the columns.
+enum hotloop_status hotloop_direct_analyse_sparse(const struct hotloop_sparse *matrix,
+                                                  const void *ordering,
+                                                  const struct hotloop_direct_options *options,
+                                                  struct hotloop_direct **solver);
+
+// Writes what factoring will take. It is known after the analysis, on any backend.
+enum hotloop_status hotloop_direct_needs(const struct hotloop_direct *solver, struct hotloop_needs *needs);
+
+// Where the solver runs. Valid as long as the solver.
+const char *hotloop_direct_device(const struct hotloop_direct *solver);
+
+// Frees a solver. NULL is allowed.
+void hotloop_direct_destroy(struct hotloop_direct *solver);
+
 // Says what the next factorisations do with a singular matrix, and drops any factors. By default it is refused.
 enum hotloop_status hotloop_direct_on_singular(struct hotloop_direct *solver,
                                                hotloop_on_singular choice);
 
-// Factors the matrix: with new `values`, one for each entry, or with those it holds if that is NULL.
+// Sets the precision of the next factors, and drops any that there are.
+enum hotloop_status hotloop_direct_set_precision(struct hotloop_direct *solver, hotloop_precision choice);
+
+// Writes the precision that the factors have now: `HOTLOOP_PRECISION_SINGLE` or `HOTLOOP_PRECISION_DOUBLE`.
+enum hotloop_status hotloop_direct_precision(const struct hotloop_direct *solver,
+                                             hotloop_precision *precision);
+
+// Factors the matrix: with new `values`, one for each entry and in the order of those that were analysed, or with
+// those it holds if that is NULL.
 //
 // `factors` may be NULL.
 enum hotloop_status hotloop_direct_factor(struct hotloop_direct *solver,
                                           const double *values,
                                           struct hotloop_factors *factors);
+
+// Writes the rank of the factored matrix and, unless that is NULL, its `rows - rank` free unknowns, ascending. They
+// count from 0, or from the `first_index` of a `hotloop_sparse`.
+enum hotloop_status hotloop_direct_rank(const struct hotloop_direct *solver,
+                                        size_t *rank,
+                                        uint32_t *free_unknowns);
+
+// Writes a basis of the null space, one vector after another: for each free unknown, the one that moves it by 1 and
+// no other of them. The factors must have been made under `HOTLOOP_SINGULAR_ALLOW`.
+enum hotloop_status hotloop_direct_null_space(struct hotloop_direct *solver,
+                                              double *basis);
+
+// Writes the determinant of the factored matrix, as `sign` times the exponential of `logarithm`. `sign` is one
+// element, of size 1. A singular matrix has 0 and minus infinity.
+//
+// Factors in single precision are first replaced by double ones.
+enum hotloop_status hotloop_direct_log_determinant(struct hotloop_direct *solver,
+                                                   double *sign,
+                                                   double *logarithm);
+
+// As `hotloop_direct_factor`, for `values` in the memory of the solver's card, in its primary context.
+//
+// The matrix must have the plain layout: the whole of it, with ascending columns and none repeated. Complex values
+// must be aligned to 16 bytes. The work starts after all that is queued on `stream`, a `cudaStream_t` or `CUstream`
+// that is not capturing a graph; NULL is the default stream. `values` are free again on return.
+enum hotloop_status hotloop_direct_factor_on_device(struct hotloop_direct *solver,
+                                                    const double *values,
+                                                    void *stream,
+                                                    struct hotloop_factors *factors);
+
+// As `hotloop_direct_solve_transposed`, for `b` and `x` on the card. Any layout of the matrix will do.
+//
+// The arrays and `stream` are as for `hotloop_direct_factor_on_device`, and the arrays must not overlap. On return `x`
+// is complete for every stream. After a failure it may hold anything.
+enum hotloop_status hotloop_direct_solve_on_device(struct hotloop_direct *solver,
+                                                   hotloop_transpose transpose,
+                                                   size_t count,
+                                                   const double *b,
+                                                   double *x,
+                                                   void *stream,
+                                                   double *backward_error);
+
+// Eliminates all but the `count` unknowns in `kept`, which have the type and base of the columns. With those last
+// the matrix is `[A B; C D]`, and `complement` gets `D - C A^-1 B`: `count` columns, one after another, in the order
+// of `kept`. It is written only on success. If `A` is singular, the status is `HOTLOOP_SINGULAR`.
+//
+// `error` may be NULL. It gets how far the complement's products with random vectors are from those of checked
+// solves, in the worst row, as a share of that row's terms.
+enum hotloop_status hotloop_direct_schur(const struct hotloop_sparse *matrix,
+                                         size_t count,
+                                         const void *kept,
+                                         const struct hotloop_direct_options *options,
+                                         double *complement,
+                                         double *error);
 
 // Solves `A x = b` for `count` right-hand sides, stored one after another, and checks the result.
 //
@@ -296,24 +457,16 @@ enum hotloop_status hotloop_direct_solve(struct hotloop_direct *solver,
                                          double *x,
                                          double *backward_error);
 
+// As `hotloop_direct_solve`, with the same factors, for the matrix that `transpose` names.
+enum hotloop_status hotloop_direct_solve_transposed(struct hotloop_direct *solver,
+                                                    hotloop_transpose transpose,
+                                                    size_t count,
+                                                    const double *b,
+                                                    double *x,
+                                                    double *backward_error);
+
 // Writes the errors of the latest solve, which must have succeeded.
 enum hotloop_status hotloop_direct_errors(const struct hotloop_direct *solver, struct hotloop_errors *errors);
-
-// Writes the rank of the factored matrix and, unless that is NULL, its `rows - rank` free unknowns, ascending.
-enum hotloop_status hotloop_direct_rank(const struct hotloop_direct *solver,
-                                        size_t *rank,
-                                        uint32_t *free_unknowns);
-
-// Writes a basis of the null space, one vector after another: for each free unknown, the one that moves it by 1 and
-// no other of them. The factors must have been made under `HOTLOOP_SINGULAR_ALLOW`.
-enum hotloop_status hotloop_direct_null_space(struct hotloop_direct *solver,
-                                              double *basis);
-
-// Where the solver runs. Valid as long as the solver.
-const char *hotloop_direct_device(const struct hotloop_direct *solver);
-
-// Frees a solver. NULL is allowed.
-void hotloop_direct_destroy(struct hotloop_direct *solver);
 
 // The Euclidean norm, a tolerance of 1e-8, and at most 10,000 iterations.
 struct hotloop_stopping hotloop_default_stopping(void);

@@ -120,7 +120,7 @@ pub(crate) fn chosen<T: Copy>(constant: u32, name: &str, choices: &[(u32, T)]) -
     found.ok_or_else(|| Error::Input(format!("{constant} is none of the header's constants for {name}")))
 }
 
-fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<()> {
+pub(crate) fn check_array<T>(start: *const T, length: usize, name: &str) -> Result<()> {
     if length > isize::MAX as usize / size_of::<T>() {
         return Err(Error::Input(format!("{name} cannot have {length} elements")));
     }
@@ -150,6 +150,13 @@ pub(crate) unsafe fn output<'a, T>(start: *mut T, length: usize, name: &str) -> 
     check_array(start, length, name)?;
     // SAFETY: checked above, and otherwise the caller's duty.
     Ok(unsafe { slice::from_raw_parts_mut(start, length) })
+}
+
+/// # Safety
+/// As for [`output`], with as many elements as `values`.
+pub(crate) unsafe fn write<T: Copy>(start: *mut T, values: &[T], name: &str) -> Result<()> {
+    // SAFETY: the caller's duty.
+    unsafe { output(start, values.len(), name) }.map(|to| to.copy_from_slice(values))
 }
 
 /// A copy of the caller's array, if there is memory for it.

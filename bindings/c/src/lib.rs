@@ -8,4 +8,5 @@ mod direct;
 mod iterative;
 mod matrix;
 mod placement;
+mod sparse;
 mod stats;

@@ -14,8 +14,10 @@ use walkdir::WalkDir;
 pub const TARGETS: [(u32, u32); 3] = [(70, 70), (80, 70), (90, 78)];
 
 /// The scalars that meet each bound of a kernel's parameter, with the newest build that does any more for them.
-const SCALARS: [(&str, &[(&str, u32)]); 2] =
-    [("for<T: Scalar>", &[("f64", 90)]), ("for<T: DoubleScalar>", &[("f64", 80), ("c64", 80)])];
+const SCALARS: [(&str, &[(&str, u32)]); 2] = [
+    ("for<T: Scalar>", &[("f64", 90), ("c64", 90), ("f32", 80), ("c32", 80)]),
+    ("for<T: DoubleScalar>", &[("f64", 80), ("c64", 80)]),
+];
 
 const FLAGS: &[&str] = &[
     "--target=nvptx64-nvidia-cuda",

@@ -1,14 +1,50 @@
 //! Assembly: the children's update matrices, then the matrix's own entries.
 
-use super::{BatchLayout, FrontLayout, Kind, NO_VARIABLE, Panels, Side, WINDOW};
+use core::marker::PhantomData;
+
+use super::{
+    BatchLayout, Entries, FrontLayout, FrontTable, Kind, MOST_CHILDREN, NO_VARIABLE, Panels, Side, WINDOW,
+};
 use crate::intrinsics::thread::{sync_threads, thread_idx_x};
 use crate::product::Tiling;
-use crate::{In, Scalar, SharedMemory};
+use crate::{Out, Scalar, SharedMemory};
+
+/// Fills [`FrontTable::places`], by a binary search for each child and slot. A thread owns a slot.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct PlaceChildren<'a, T> {
+    pub batch: BatchLayout<'a>,
+    pub places: Out<'a, u32>,
+    /// Says which build of the module runs it.
+    pub scalar: PhantomData<T>,
+}
+kernel!(for<T: Scalar> place_children(PlaceChildren<'_, T>), threads = WINDOW);
+
+impl<T> PlaceChildren<'_, T> {
+    pub fn blocks(front: FrontLayout) -> u32 {
+        if front.children == 0 { 0 } else { front.slots.div_ceil(WINDOW as u32) }
+    }
+
+    fn run(self) {
+        let (table, Some((front, index))) = (self.batch.table, self.batch.task()) else { return };
+        let slot = index * WINDOW as u32 + thread_idx_x() as u32;
+        let sides = if slot >= front.slots { 0 } else { 1 + u32::from(front.places[0] != front.places[1]) };
+        for k in 0..sides * front.children {
+            let (c, side) =
+                if k < front.children { (k, Side::Row) } else { (k - front.children, Side::Column) };
+            let child = table.child(front, c);
+            let found = table.passed_slot(child, table.variable(front, slot, side), side);
+            self.places.set(
+                FrontTable::place_index(front, c, slot, side),
+                found.map_or(NO_VARIABLE, |slot| slot - child.pivots),
+            );
+        }
+    }
+}
 
 const THREADS: usize = 256;
 const PER_THREAD: usize = WINDOW * WINDOW / THREADS;
-/// The children whose variables are looked up at once.
-const AT_ONCE: usize = THREADS / (2 * WINDOW);
+const SHARED_BYTES: usize = (8 * WINDOW + 16) * MOST_CHILDREN;
 
 /// Extend-add: sets each entry of a front to the sum, in order, of its children's entries for the same variables.
 ///
@@ -20,7 +56,7 @@ pub struct Assemble<'a, T: Scalar> {
     pub batch: BatchLayout<'a>,
     pub panels: Panels<'a, T>,
 }
-kernel!(for<T: Scalar> assemble(Assemble<'_, T>), threads = THREADS, shared = 4 * THREADS, resident = 2);
+kernel!(for<T: Scalar> assemble(Assemble<'_, T>), threads = THREADS, shared = SHARED_BYTES, resident = 2);
 
 impl<T: Scalar> Assemble<'_, T> {
     /// The tiles of a panel, and of the update matrix.
@@ -39,10 +75,12 @@ impl<T: Scalar> Assemble<'_, T> {
     }
 
     fn run(self) {
-        let places = SharedMemory::of_block().take::<u32>(THREADS);
-        let (batch, t) = (self.batch, thread_idx_x());
-        let (front, index) = batch.task();
-        let (panel, update) = Self::tilings(front, batch.kind);
+        let mut memory = SharedMemory::of_block();
+        let (places, updates) =
+            (memory.take::<u32>(2 * WINDOW * MOST_CHILDREN), memory.take::<[usize; 2]>(MOST_CHILDREN));
+        let (table, t) = (self.batch.table, thread_idx_x());
+        let Some((front, index)) = self.batch.task() else { return };
+        let (panel, update) = Self::tilings(front, table.kind);
         let (lower, upper) = self.panels.of(front);
         let transposed = index >= update.count() + panel.count();
         // The target, the slot of its first row and column, its height and width, and the tile.
@@ -58,34 +96,35 @@ impl<T: Scalar> Assemble<'_, T> {
         let (i, j) = (t % WINDOW, t / WINDOW * PER_THREAD);
         let seeks_row = (t / WINDOW).is_multiple_of(2);
         let side = if seeks_row != transposed { Side::Row } else { Side::Column };
-        let variable = batch.variable(front, first + if seeks_row { top } else { left } + i as u32, side);
-        let child = |c: usize| batch.fronts.get(front.first_child as usize + c);
+        let slot = first + if seeks_row { top } else { left } + i as u32;
+        for c in (t / (2 * WINDOW)..front.children as usize).step_by(THREADS / (2 * WINDOW)) {
+            places.set(2 * WINDOW * c + t % (2 * WINDOW), table.place(front, c as u32, slot, side));
+        }
+        if t < front.children as usize {
+            let child = table.child(front, t as u32);
+            updates.set(t, [child.update, child.update_order() as usize]);
+        }
+        sync_threads();
         let mut sums = [T::ZERO; PER_THREAD];
-        for round in (0..front.children as usize).step_by(AT_ONCE) {
-            let c = round + t / (2 * WINDOW);
-            let place =
-                if c < front.children as usize { batch.passed_slot(child(c), variable, side) } else { None };
-            sync_threads();
-            places.set(t, place.unwrap_or(NO_VARIABLE));
-            sync_threads();
-            for c in 0..AT_ONCE {
-                let row = places.get(2 * WINDOW * c + i);
-                if row == NO_VARIABLE {
-                    continue;
-                }
-                let child = child(round + c);
-                let source = self.panels.updates.skip(child.update).as_input();
-                let mut values = [T::ZERO; PER_THREAD];
-                for k in 0..PER_THREAD {
-                    let column = places.get(2 * WINDOW * c + WINDOW + j + k);
-                    let swaps = if batch.kind == Kind::Lu { transposed } else { row < column };
-                    if column != NO_VARIABLE {
-                        values[k] =
-                            source.stream(if swaps { child.at(column, row) } else { child.at(row, column) });
-                    }
-                }
-                (0..PER_THREAD).for_each(|k| sums[k] += values[k]);
+        for c in 0..front.children as usize {
+            let row = places.get(2 * WINDOW * c + i);
+            if row == NO_VARIABLE {
+                continue;
             }
+            let [start, order] = updates.get(c);
+            let source = self.panels.updates.skip(start).as_input();
+            let mut values = [T::ZERO; PER_THREAD];
+            for k in 0..PER_THREAD {
+                let column = places.get(2 * WINDOW * c + WINDOW + j + k);
+                let swaps = if table.kind == Kind::Lu { transposed } else { row < column };
+                let (row, other) = if swaps { (column, row) } else { (row, column) };
+                if column != NO_VARIABLE {
+                    values[k] = source
+                        .stream(row as usize + other as usize * order)
+                        .mirror(swaps && table.is_hermitian());
+                }
+            }
+            (0..PER_THREAD).for_each(|k| sums[k] += values[k]);
         }
         let (row, column) = (top + i as u32, left + j as u32);
         for k in 0..PER_THREAD {
@@ -100,22 +139,13 @@ impl<T: Scalar> Assemble<'_, T> {
 const LANES: usize = 8;
 const VARIABLES: usize = 16;
 
-/// Adds the scaled matrix's entries to the front that owns the earlier of their two variables.
-///
-/// The matrix is CSR with a symmetric pattern; variable `v` is its row and column `order[v]`, and `variables`
-/// is the inverse of that. Eight lanes share an own variable. No two entries have the same place.
+/// Adds the matrix's [`Entries`] to the fronts. Eight lanes share an own variable.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct AddEntries<'a, T: Scalar> {
     pub batch: BatchLayout<'a>,
     pub panels: Panels<'a, T>,
-    pub offsets: In<'a, u32>,
-    pub columns: In<'a, u32>,
-    pub values: In<'a, T::Double>,
-    pub order: In<'a, u32>,
-    pub variables: In<'a, u32>,
-    /// For each variable, the scales of its row and of its column.
-    pub scales: In<'a, [f64; 2]>,
+    pub entries: Entries<'a, T>,
 }
 kernel!(for<T: Scalar> add_entries(AddEntries<'_, T>), threads = LANES * VARIABLES);
 
@@ -125,56 +155,19 @@ impl<T: Scalar> AddEntries<'_, T> {
     }
 
     fn run(self) {
-        let (front, index) = self.batch.task();
-        let v = front.first_own + index * VARIABLES as u32 + (thread_idx_x() / LANES) as u32;
-        if !front.owns(v) {
-            return;
-        }
-        let row = self.order.get(v as usize) as usize;
-        let (start, end) = (self.offsets.get(row) as usize, self.offsets.get(row + 1) as usize);
-        for at in (start + thread_idx_x() % LANES..end).step_by(LANES) {
-            let column = self.columns.get(at);
-            let w = self.variables.get(column as usize);
-            if w >= v {
-                self.add(front, v, w, self.values.get(at));
-            }
-            if w > v && self.batch.kind == Kind::Lu {
-                self.add(front, w, v, self.values.get(self.position(column as usize, row as u32)));
-            }
-        }
-    }
-
-    /// Where an entry that the pattern has is stored.
-    #[inline(always)]
-    fn position(self, row: usize, column: u32) -> usize {
-        let (mut low, mut high) = (self.offsets.get(row), self.offsets.get(row + 1));
-        while high - low > 1 {
-            let middle = (low + high) / 2;
-            (low, high) =
-                if self.columns.get(middle as usize) <= column { (middle, high) } else { (low, middle) };
-        }
-        low as usize
-    }
-
-    #[inline(always)]
-    fn add(self, front: FrontLayout, v: u32, w: u32, value: T::Double) {
-        let slot = |variable: u32, side| {
-            let home = variable.wrapping_sub(front.first_own);
-            let stayed = front.owns(variable) && self.batch.variable(front, home, side) == variable;
-            if stayed { home } else { self.batch.passed_slot(front, variable, side).unwrap_or(NO_VARIABLE) }
-        };
-        let (i, j) = (slot(v, Side::Row), slot(w, Side::Column));
-        let (i, j) = if self.batch.kind == Kind::Lu { (i, j) } else { (i.max(j), i.min(j)) };
+        let Some((front, index)) = self.batch.task() else { return };
+        let own = index * VARIABLES as u32 + (thread_idx_x() / LANES) as u32;
         let (lower, upper) = self.panels.of(front);
-        let (target, at) = if i.min(j) >= front.pivots {
-            let (i, j) = ((i - front.pivots) as usize, (j - front.pivots) as usize);
-            (self.panels.updates, front.update + i + j * front.update_order() as usize)
-        } else if j < front.pivots && i / WINDOW as u32 >= j / WINDOW as u32 {
-            (lower, front.at(i, j))
-        } else {
-            (upper, front.at(j, i))
-        };
-        let scaled = value * self.scales.get(v as usize)[0] * self.scales.get(w as usize)[1];
-        target.set(at, target.get(at) + T::from_double(scaled));
+        self.entries.visit(self.batch.table, front, own, LANES, |i, j, value| {
+            let (target, at) = if i.min(j) >= front.pivots {
+                let (i, j) = ((i - front.pivots) as usize, (j - front.pivots) as usize);
+                (self.panels.updates, front.update + i + j * front.update_order() as usize)
+            } else if j < front.pivots && i / WINDOW as u32 >= j / WINDOW as u32 {
+                (lower, front.at(i, j))
+            } else {
+                (upper, front.at(j, i))
+            };
+            target.set(at, target.get(at) + value);
+        });
     }
 }

@@ -3,7 +3,7 @@
 //! Pivots are tested after they have been applied: Duff, Hogg and Lopez (2020), "A new sparse LDL^T solver using a
 //! posteriori threshold pivoting", SIAM J. Sci. Comput. 42.
 
-use super::{BatchLayout, FrontLayout, Kind, Panels, WINDOW, WindowPivots};
+use super::{BatchLayout, FrontLayout, Kind, Panels, PivotLimits, WINDOW, WindowPivots};
 use crate::intrinsics::thread::thread_idx_x;
 use crate::intrinsics::warp::{lane_id, warp_max};
 use crate::product::{Product, TileProduct, Tiling};
@@ -11,18 +11,6 @@ use crate::{Out, Scalar};
 
 /// The deepest update within a panel, in windows. Deeper ones would leave too few tiles to share out.
 const DEEPEST: u32 = 16;
-
-/// What a pivot of LDLt or LU must meet. Sizes are those of the scaled matrix, and NaN meets none.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct PivotLimits {
-    /// The least pivot: a power of two.
-    pub negligible: f64,
-    /// The largest entry of its column of `L`.
-    pub multiplier: f64,
-    /// The largest entry of its row of `U`, or of `D L^T`. Infinite if that is not tested.
-    pub growth: f64,
-}
 
 /// The first column and the width of window `step`.
 #[inline(always)]
@@ -48,7 +36,7 @@ kernel!(
     for<T: Scalar> panel_solve(PanelSolve<'_, T>),
     threads = <T as Scalar>::Tile::<true>::THREADS,
     shared = <T as Scalar>::Tile::<true>::SHARED_BYTES,
-    resident = 3
+    resident = if T::IS_COMPLEX { 2 } else { 3 }
 );
 
 impl<'a, T: Scalar> PanelSolve<'a, T> {
@@ -58,7 +46,7 @@ impl<'a, T: Scalar> PanelSolve<'a, T> {
     }
 
     fn run(self) {
-        let (front, tile) = self.batch.task();
+        let Some((front, tile)) = self.batch.task() else { return };
         let ((start, width), (lower, upper)) = (window(front, self.step), self.panels.of(front));
         let (below, stride) = (front.at(start + width, start), front.height() as usize);
         let product = |from: Out<'a, T>, by: Out<'a, T>, to: Out<'a, T>| Product {
@@ -71,7 +59,7 @@ impl<'a, T: Scalar> PanelSolve<'a, T> {
             rows: front.height() - start - width,
             columns: width,
             depth: width,
-            conjugates_b: false,
+            conjugates_b: self.batch.table.is_hermitian(),
         };
         let mut failed = u32::MAX;
         let mut test = |column: u32, is_within: bool| {
@@ -79,21 +67,20 @@ impl<'a, T: Scalar> PanelSolve<'a, T> {
                 failed = failed.min(column);
             }
         };
-        let PivotLimits { multiplier, growth, .. } = self.limits;
-        let is_cholesky = self.batch.kind == Kind::Cholesky;
+        let is_cholesky = self.batch.table.kind == Kind::Cholesky;
         if !is_cholesky {
-            let from = if self.batch.kind == Kind::Lu { upper } else { lower };
-            let is_free = growth == f64::INFINITY;
+            let from = if self.batch.table.kind == Kind::Lu { upper } else { lower };
             T::Tile::<true>::assign(product(from, lower, upper), (tile, 0), |column, value| {
-                test(column, is_free | (value.abs() <= T::Real::from_double(growth)))
+                test(column, self.limits.allows_growth(value))
             });
         }
         T::Tile::<true>::assign(product(lower, upper, lower), (tile, 0), |column, value| {
-            test(column, is_cholesky | (value.abs() <= T::Real::from_double(multiplier)))
+            test(column, is_cholesky | self.limits.allows_multiplier(value))
         });
         let failed = !warp_max(!failed);
         if failed != u32::MAX && lane_id() == 0 {
-            self.window_pivots.skip((front.first_window + self.step) as usize).cast().atomic_min(0, failed);
+            self.window_pivots.skip(front.first_window + self.step as usize).cast().atomic_min(0, failed);
+            self.batch.report_failure();
         }
     }
 }
@@ -112,10 +99,10 @@ kernel!(for<T: Scalar> clear_failed(ClearFailed<'_, T>), threads = WINDOW);
 
 impl<T: Scalar> ClearFailed<'_, T> {
     fn run(self) {
-        let (front, tile) = self.batch.task();
+        let Some((front, tile)) = self.batch.task() else { return };
         let (start, width) = window(front, self.step);
         let WindowPivots { passed, taken, pairs, .. } =
-            self.window_pivots.get((front.first_window + self.step) as usize);
+            self.window_pivots.get(front.first_window + self.step as usize);
         let row = start + width + tile * WINDOW as u32 + thread_idx_x() as u32;
         if row < front.height() {
             for k in WindowPivots::accepted(passed, pairs)..taken {
@@ -183,9 +170,9 @@ impl<T: Scalar> SchurUpdate<'_, T> {
     }
 
     fn run(self) {
-        let (front, index) = self.batch.task();
+        let Some((front, index)) = self.batch.task() else { return };
         let (range, tiling) =
-            (UpdateRange::after(front, self.step), Self::tiling(front, self.batch.kind, self.step));
+            (UpdateRange::after(front, self.step), Self::tiling(front, self.batch.table.kind, self.step));
         let ((lower, upper), tiles) = (self.panels.of(front), tiling.count());
         let (index, left, right) =
             if index < tiles { (index, lower, upper) } else { (index - tiles, upper, lower) };
@@ -205,7 +192,7 @@ impl<T: Scalar> SchurUpdate<'_, T> {
             rows: front.height() - done,
             columns: range.columns,
             depth: range.depth,
-            conjugates_b: false,
+            conjugates_b: self.batch.table.is_hermitian(),
         };
         T::Tile::<true>::subtract(product, tiling, index, self.multiprocessors);
     }

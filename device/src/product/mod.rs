@@ -3,12 +3,14 @@
 //! All matrices are stored by columns. Their starts, leading dimensions and row counts are even, so that
 //! every access moves 16 bytes. Each entry is summed in order of `k`, starting from `C`.
 
+mod complex;
 mod order;
-mod other_scalars;
+mod scalar;
 mod stage;
 
+pub use complex::ComplexTile;
 pub use order::Tiling;
-pub use other_scalars::ScalarTile;
+pub use scalar::ScalarTile;
 
 use self::stage::{DEPTH, Stage, Sums, WARP_COLUMNS};
 use crate::intrinsics::pipeline::{commit_copies, wait_for_copies};

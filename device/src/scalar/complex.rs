@@ -7,14 +7,14 @@ pub use num_complex::Complex;
 pub use self::twin::Complex;
 use super::{DoubleScalar, RealScalar, Scalar};
 use crate::Plain;
-use crate::product::ScalarTile;
+use crate::product::{ComplexTile, ScalarTile};
 
 // SAFETY: `repr(C)`, with two fields of one type.
 unsafe impl<T: Plain> Plain for Complex<T> {}
 
 /// The squares of parts between `1 / $large` and `$large` are in range.
 macro_rules! complex_scalar {
-    ($real:ident, $name:literal, $large:expr) => {
+    ($real:ident, $name:literal, $tile:ty, $large:expr) => {
         impl Scalar for Complex<$real> {
             const NAME: &'static str = $name;
             const IS_COMPLEX: bool = true;
@@ -25,7 +25,7 @@ macro_rules! complex_scalar {
 
             type Real = $real;
             type Double = Complex<f64>;
-            type Tile<const B_TRANSPOSED: bool> = ScalarTile<B_TRANSPOSED>;
+            type Tile<const B_TRANSPOSED: bool> = $tile;
 
             #[inline(always)]
             fn from_double(value: Complex<f64>) -> Self {
@@ -104,8 +104,8 @@ macro_rules! complex_scalar {
         }
     };
 }
-complex_scalar!(f64, "c64", f64::from_bits((1023 + 350) << 52));
-complex_scalar!(f32, "c32", f32::from_bits((127 + 48) << 23));
+complex_scalar!(f64, "c64", ComplexTile<B_TRANSPOSED>, f64::from_bits((1023 + 350) << 52));
+complex_scalar!(f32, "c32", ScalarTile<Self, B_TRANSPOSED>, f32::from_bits((127 + 48) << 23));
 
 impl DoubleScalar for Complex<f64> {
     #[inline(always)]

@@ -28,7 +28,6 @@ pub type Instance = Complex<f32>;
 pub trait Scalar:
     Plain
     + Default
-    + crate::flagged::Flaggable
     + Debug
     + PartialEq
     + Neg<Output = Self>

@@ -94,7 +94,7 @@ macro_rules! real_scalar {
     };
 }
 real_scalar!(f64, u64, Tile<64, B_TRANSPOSED>, fma, sqrt);
-real_scalar!(f32, u32, ScalarTile<B_TRANSPOSED>, fmaf, sqrtf);
+real_scalar!(f32, u32, ScalarTile<Self, B_TRANSPOSED>, fmaf, sqrtf);
 
 impl DoubleScalar for f64 {
     #[inline(always)]

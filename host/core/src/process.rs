@@ -46,6 +46,12 @@ pub fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<
     own_pool()?.install(work)
 }
 
+/// As [`with_threads`], on one of the pool's own threads. A caller outside the pool sleeps through each parallel step, and
+/// has to be woken after it.
+pub(crate) fn in_pool<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    with_threads(|| rayon::scope(|_| work()))
+}
+
 fn builder() -> Result<ThreadPoolBuilder> {
     let asked = std::env::var("RAYON_NUM_THREADS")
         .ok()

@@ -31,7 +31,10 @@ pub mod dense {
 
 /// Sparse factorisation by the multifrontal method.
 pub mod direct {
-    pub use hotloop_core::direct::{Inertia, Kind, Level, OnSingular, Options, Solver, Summary};
+    pub use hotloop_core::direct::{
+        Complement, Inertia, Kind, Level, LogDeterminant, Needs, OnSingular, Options, Precision, Schur,
+        Solver, Summary, Transpose,
+    };
 }
 
 /// Ensembles on disk: finding runs, counting them, checkpoints, and results.
@@ -86,7 +89,8 @@ pub mod ensemble {
 /// ```
 pub mod formats {
     pub use hotloop_core::formats::{
-        calculix, harwell, ldu, load_system, market, read_block, read_vector, write_block,
+        calculix, harwell, ldu, load_any_system, load_system, market, read_any_block, read_block,
+        read_unknowns, read_vector, write_block,
     };
 
     /// The CSV tables of an [`ensemble`](crate::ensemble): their rows and columns, and how results are compressed.
@@ -144,8 +148,8 @@ pub mod iterative {
 /// Sparse and dense matrices, generated problems, and norms.
 pub mod matrix {
     pub use hotloop_core::matrix::{
-        Complex, Csr, Dense, Generator, LduMap, LduPattern, LduValues, LinearMap, Matrix, Scalar, System,
-        backward_error, norm_2, norm_inf, residual,
+        AnyBlock, AnySystem, Complex, Csr, CsrMap, CsrPattern, Dense, Generator, LduMap, LduPattern,
+        LduValues, LinearMap, Matrix, Scalar, Storage, System, backward_error, norm_2, norm_inf, residual,
     };
 }
 

@@ -1,9 +1,9 @@
 //! The multifrontal solver, judged by recomputed backward errors and by inertias known from construction.
 
 use super::Check;
-use hotloop_core::direct::{Kind, Options, Solver};
+use hotloop_core::direct::{Kind, Options, Precision, Solver};
 use hotloop_core::gpu::Stream;
-use hotloop_core::matrix::{Csr, Dense, Generator, LinearMap, backward_error};
+use hotloop_core::matrix::{Complex, Csr, Dense, Generator, LinearMap, Scalar, norm_inf};
 use hotloop_core::{Backend, Result};
 
 /// `[H B^T; B 0]` with a definite `H` and an injective `B^T`: `constraints` eigenvalues are negative.
@@ -36,25 +36,55 @@ fn scrambled(side: usize) -> Result<Csr> {
     Ok(a)
 }
 
-struct Case {
+/// Each row has its diagonal, and two entries before it.
+fn triangular(n: usize) -> Result<Csr> {
+    let entries = (0..n as u32).flat_map(|i| [(i, i, 2.0), (i, i / 2, 0.3), (i, i / 3, -0.7)]);
+    Csr::from_entries(n, n, entries.collect())
+}
+
+/// `D A D^H`, with numbers of size one in `D`. It keeps a real symmetric matrix's inertia.
+fn turned(a: &Csr) -> Result<Csr<Complex>> {
+    let turn = |i: usize| Complex::new((i as f64).cos(), (i as f64).sin());
+    let entry = |i: usize, (j, value): (usize, f64)| (j as u32, turn(i) * turn(j).conj() * value);
+    Csr::from_rows(a.rows(), a.cols(), |i, row| row.extend(a.entries(i).map(|found| entry(i, found))))
+}
+
+const REFACTORED: &str = "new values";
+
+struct Case<T> {
     name: &'static str,
-    matrix: Csr,
+    matrix: Csr<T>,
     kind: Kind,
     right_hand_sides: usize,
     negative: Option<usize>,
-    gpu_memory: Option<usize>,
+    is_streamed: bool,
+    precision: Precision,
+}
+
+fn case<T>(
+    name: &'static str,
+    matrix: Csr<T>,
+    kind: Kind,
+    right_hand_sides: usize,
+    negative: Option<usize>,
+) -> Case<T> {
+    Case { name, matrix, kind, right_hand_sides, negative, is_streamed: false, precision: Precision::Double }
 }
 
 pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
-    let case = |name, matrix, kind, right_hand_sides, negative| Case {
-        name,
-        matrix,
-        kind,
-        right_hand_sides,
-        negative,
-        gpu_memory: None,
-    };
+    let (bricks, precision) = (Generator::Solid(4).sparse()?, Precision::Single);
+    let complex = [
+        case("Hermitian saddle point", turned(&saddle_point(5, 40)?)?, Kind::Ldlt, 5, Some(40)),
+        case("complex and full", turned(&full(70, 0.0, false)?)?, Kind::Lu, 1, None),
+        Case {
+            precision,
+            ..case("complex bricks, in single precision", turned(&bricks)?, Kind::Cholesky, 1, Some(0))
+        },
+    ];
     let cases = [
+        Case { precision, ..case("bricks, in single precision", bricks, Kind::Cholesky, 2, Some(0)) },
+        case(REFACTORED, saddle_point(4, 20)?, Kind::Ldlt, 1, Some(20)),
+        case("triangular", triangular(33)?, Kind::Lu, 70, None),
         case("one entry", full(1, -2.0, true)?, Kind::Cholesky, 1, Some(1)),
         case("bricks", Generator::Solid(5).sparse()?, Kind::Cholesky, 5, Some(0)),
         case("one front of three windows", full(131, -40.0, true)?, Kind::Ldlt, 2, Some(131)),
@@ -63,32 +93,49 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
         case("full and unsymmetric", full(193, 0.0, false)?, Kind::Lu, 1, None),
         case("random values on a grid", scrambled(7)?, Kind::Lu, 3, None),
         Case {
-            gpu_memory: Some(400_000),
-            ..case("streamed", Generator::Poisson(8).sparse()?, Kind::Cholesky, 1, Some(0))
+            is_streamed: true,
+            ..case("streamed", Generator::Poisson(10).sparse()?, Kind::Cholesky, 1, Some(0))
         },
     ];
     let mut checks = cases.into_iter().map(|case| check(backend, case)).collect::<Result<Vec<_>>>()?;
+    for case in complex {
+        checks.push(check(backend, case)?);
+    }
     if let Backend::Gpu(gpu) = backend {
         checks.extend(super::refinement::kernels(Stream::of(gpu))?);
     }
     Ok(checks)
 }
 
-fn check(backend: &Backend, case: Case) -> Result<Check> {
-    let Case { name, matrix, kind, right_hand_sides, negative, gpu_memory } = case;
+fn check<T: Scalar>(backend: &Backend, case: Case<T>) -> Result<Check> {
+    let Case { name, matrix, kind, right_hand_sides, negative, is_streamed, precision } = case;
     let mut random = fastrand::Rng::with_seed(3);
-    let x = Dense::from_fn(matrix.rows(), right_hand_sides, |_, _| random.f64() - 0.5);
+    let x = Dense::from_fn(matrix.rows(), right_hand_sides, |_, _| {
+        T::from_parts(random.f64() - 0.5, random.f64())
+    });
     let b =
         Dense::new(x.rows(), x.cols(), (0..x.cols()).flat_map(|c| matrix.multiply(x.column(c))).collect())?;
-    let mut solver = Solver::analyse(backend, matrix, Options { kind: Some(kind), gpu_memory })?;
-    let summary = solver.factor()?.clone();
+    let analyse =
+        |gpu_memory| Solver::analyse(backend, matrix.clone(), Options { kind: Some(kind), gpu_memory });
+    let mut solver = analyse(is_streamed.then_some(analyse(None)?.needs().least_gpu_bytes))?;
+    solver.precision(precision);
+    // Other values come first, on which the scales drift. A card then replays its launches.
+    if name == REFACTORED {
+        solver.refactor(&Vec::from_iter(matrix.values().iter().map(|&value| value * 1e6)))?;
+    }
+    let summary = solver.refactor(matrix.values())?.clone();
     let solution = solver.solve(&b)?;
-    let errors = (0..b.cols()).map(|c| backward_error(solver.matrix(), solution.x.column(c), b.column(c)));
-    let streams = gpu_memory.is_some() && matches!(backend, Backend::Gpu(_));
-    // More than one step would mean that refinement is hiding poor factors.
-    let is_sound = solution.refinement_steps <= 1
+    let error = |c: usize| {
+        let (x, b) = (solution.x.column(c), b.column(c));
+        let residual = Vec::from_iter(matrix.multiply(x).into_iter().zip(b).map(|(image, &b)| b - image));
+        norm_inf(&residual) / (matrix.norm_inf() * norm_inf(x) + norm_inf(b))
+    };
+    let is_single = precision == Precision::Single;
+    // More steps would mean that refinement is hiding poor factors.
+    let is_sound = solution.refinement_steps <= if is_single { 4 } else { 1 }
+        && summary.is_single == is_single
         && (negative.is_none() || summary.inertia.map(|inertia| inertia.negative) == negative)
-        && streams == (summary.streamed_bytes > 0);
-    let error = if is_sound { errors.fold(0.0, f64::max) } else { f64::INFINITY };
+        && (is_streamed && matches!(backend, Backend::Gpu(_))) == (summary.streamed_bytes > 0);
+    let error = if is_sound { norm_inf(&Vec::from_iter((0..b.cols()).map(error))) } else { f64::INFINITY };
     Ok(Check::new(format!("{kind:?}: {name}").to_lowercase(), error, 8.0 * f64::EPSILON))
 }

@@ -17,6 +17,7 @@ use serde::Serialize;
 pub use sparse::product_error;
 
 use hotloop_core::gpu::Stream;
+use hotloop_core::matrix::Scalar;
 use hotloop_core::{Backend, Error, Result};
 
 /// The checks of one workload.
@@ -70,8 +71,8 @@ impl Check {
 
 /// The largest difference between two arrays, relative to the largest size in `expected`. Infinite if
 /// their lengths differ or either holds a NaN.
-pub fn relative_difference(found: &[f64], expected: &[f64]) -> f64 {
-    let differences = || found.iter().zip(expected).map(|(a, b)| (a - b).abs());
+pub fn relative_difference<T: Scalar>(found: &[T], expected: &[T]) -> f64 {
+    let differences = || found.iter().zip(expected).map(|(&a, &b)| (a - b).abs());
     if found.len() != expected.len() || differences().any(f64::is_nan) {
         return f64::INFINITY;
     }

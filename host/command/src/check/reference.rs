@@ -7,22 +7,38 @@ use faer::{Conj, Mat, Side};
 use hotloop_core::accuracy::{Precision, componentwise_error, rows_of_residual};
 use hotloop_core::direct::analysis::{equilibrate, match_rows};
 use hotloop_core::iterative::Method;
-use hotloop_core::matrix::{Csr, Dense, LinearMap, norm_inf};
+use hotloop_core::matrix::{Csr, Dense, LinearMap, Scalar, norm_inf};
 
 const MOST_STEPS: usize = 40;
 const ACCEPTED_ERROR: f64 = 1e-13;
 
 /// The solution by faer's sparse Cholesky if the matrix `is_definite`, or else its LU, refined with exact residuals.
 /// `None` if that finds none.
-pub fn direct_reference(a: &Csr, b: &Dense, is_definite: bool) -> Option<Dense> {
+pub fn direct_reference<T: Scalar>(a: &Csr<T>, b: &Dense<T>, is_definite: bool) -> Option<Dense<T>> {
+    // A complex system is solved as the real one in which each entry is the block [re -im; im re].
+    let width = if T::IS_COMPLEX { 2 } else { 1 };
+    let n = width * a.rows();
+    let real_a = Csr::from_rows(n, n, |i, row| {
+        for (j, value) in a.entries(i / width) {
+            let parts = [[value.real(), -value.imaginary()], [value.imaginary(), value.real()]][i % width];
+            row.extend(((width * j) as u32..).zip(parts).take(width));
+        }
+    })
+    .ok()?;
+    let part = |value: T, k: usize| [value.real(), value.imaginary()][k];
+    let real_b = Dense::from_fn(n, b.cols(), |i, c| part(b[(i / width, c)], i % width));
+    let solve = |scales| {
+        let parts = solve_scaled(&real_a, &real_b, scales, is_definite)?;
+        let element = |i, c| T::from_parts(parts[(width * i, c)], parts[(width * i + width - 1, c)]);
+        let x = Dense::from_fn(a.rows(), b.cols(), element);
+        (0..b.cols()).all(|c| componentwise_error(a, x.column(c), b.column(c)) <= ACCEPTED_ERROR).then_some(x)
+    };
     if is_definite {
-        let signs = a.diagonal().iter().map(|entry| entry.signum()).collect();
-        return solve_scaled(a, b, (signs, vec![1.0; a.rows()]), true);
+        return solve((real_a.diagonal().iter().map(|entry| entry.signum()).collect(), vec![1.0; n]));
     }
     // Partial pivoting needs a scaling, and none can make a wrong answer pass.
-    let matching = match_rows(a);
-    solve_scaled(a, b, (matching.row_scale, matching.column_scale), false)
-        .or_else(|| solve_scaled(a, b, equilibrate(a), false))
+    let matching = match_rows(&real_a);
+    solve((matching.row_scale, matching.column_scale)).or_else(|| solve(equilibrate(&real_a)))
 }
 
 fn solve_scaled(
@@ -56,7 +72,6 @@ fn solve_scaled(
             (0..n).for_each(|j| x[j] += columns[j] * step[(j, 0)]);
             before = size;
         }
-        (componentwise_error(a, x, b) <= ACCEPTED_ERROR).then_some(())?;
     }
     Some(solutions)
 }

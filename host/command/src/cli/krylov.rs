@@ -13,8 +13,8 @@ use hotloop_core::matrix::{Csr, Dense, norm_2};
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Result};
 
-use super::Session;
 use super::session::while_showing;
+use super::{Session, rhs};
 
 /// The entries from which one solve repays starting the GPU.
 fn gpu_entries() -> usize {
@@ -47,7 +47,7 @@ pub struct Arguments {
     /// The starting guess. By default the matrix file's own, or zero
     #[arg(long, value_name = "FILE")]
     x0: Option<PathBuf>,
-    /// Where to write the solution, as a Matrix Market array
+    /// Where to write the solution: as .npy or .npz by that ending, and else as a Matrix Market array
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The preconditioner
@@ -81,7 +81,7 @@ impl Arguments {
     pub fn run(self, method: Method, session: &Session) -> Result<Report> {
         super::files::protect(
             &self.matrix,
-            &[self.rhs.as_deref(), self.x0.as_deref()],
+            &[rhs::file(self.rhs.as_deref()), self.x0.as_deref()],
             &[self.output.as_deref()],
         )?;
         if let Some(ranks) = &session.ranks {
@@ -206,14 +206,10 @@ impl Arguments {
         super::files::order(&self.matrix, system.matrix.shape())?;
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
         session.expect(a.nnz() >= gpu_entries());
-        let b = super::rhs::choose(
-            self.rhs.as_deref(),
-            system.rhs,
-            &a,
-            (a.rows(), a.cols()),
-            report,
-            read_vector,
-        )?;
+        let b = match rhs::file(self.rhs.as_deref()) {
+            Some(path) => report.seconds.time(Phase::Read, || read_vector(path, a.rows()))?,
+            None => rhs::without_file(self.rhs.as_deref(), system.rhs, &a, a.rows(), report),
+        };
         let x0 = match self.x0.as_deref() {
             Some(path) => report.seconds.time(Phase::Read, || read_vector(path, a.cols()))?,
             None => system.x0.unwrap_or_else(|| vec![0.0; a.cols()]),

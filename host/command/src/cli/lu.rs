@@ -3,13 +3,14 @@
 use hotloop_command::check::direct_reference;
 use hotloop_command::report::Report;
 use hotloop_core::dense::Solver;
-use hotloop_core::formats::load_system;
+use hotloop_core::formats::{load_system, read_block, write_block};
+use hotloop_core::matrix::Dense;
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Error, Result};
 
-use super::Session;
-use super::factored::{Files, Second};
+use super::factored::{Files, Second, judge};
 use super::session::while_showing;
+use super::{Session, files, rhs};
 
 /// The cube of the order, for each CPU thread, from which the GPU repays its start.
 const GPU_CUBE: f64 = 6.5e9;
@@ -27,9 +28,9 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
         let mut report = Report::default();
-        self.files.protect(None)?;
+        self.files.protect(None, None)?;
         let system = report.seconds.time(Phase::Read, || load_system(&self.files.matrix))?;
-        let order = super::files::order(&self.files.matrix, system.matrix.shape())?;
+        let order = files::order(&self.files.matrix, system.matrix.shape())?;
         if order > LARGEST_ORDER {
             let cause = format!(
                 "`lu` takes an order of up to {LARGEST_ORDER}, not {order}; use `hotloop solve`, which keeps it sparse"
@@ -39,11 +40,20 @@ impl Arguments {
         let is_large = (order as f64).powi(3) >= GPU_CUBE * rayon::current_num_threads() as f64;
         session.expect(is_large);
         let matrix = report.seconds.time(Phase::Read, || system.matrix.into_dense())?;
-        let b = self.files.right_hand_sides(&matrix, order, system.rhs, &mut report)?;
+        let b = match self.files.rhs_file() {
+            Some(path) => report.seconds.time(Phase::Read, || read_block(path, order))?,
+            None => Dense::from_column(rhs::without_file(
+                self.files.rhs.as_deref(),
+                system.rhs,
+                &matrix,
+                order,
+                &mut report,
+            )),
+        };
         report.fact("rows", order);
 
-        let explain =
-            |error| self.files.explain(error, "`hotloop solve --allow-singular` solves a consistent system");
+        let advice = "`hotloop solve --allow-singular` solves a consistent system";
+        let explain = |error| files::explain(error, &self.files.matrix, "the matrix", advice);
         let solve = |backend: &Backend, report: &mut Report| {
             let factor = || while_showing("factoring", || Solver::new(backend, &matrix));
             let mut solver = report.seconds.time(Phase::Factor, factor).map_err(explain)?;
@@ -58,7 +68,10 @@ impl Arguments {
             Backend::Gpu(_) => Some(Second::OnCpu(solve(&Backend::Cpu, &mut Report::default())?.0)),
             Backend::Cpu => Some(Second::Reference(direct_reference(&matrix.to_sparse()?, &b, false))),
         };
-        self.files.deliver(&solution, condition, second, None, &mut report)?;
+        judge(&solution, condition, second, &mut report);
+        if let Some(path) = self.files.output.as_deref().filter(|_| report.failure.is_none()) {
+            report.seconds.time(Phase::Write, || write_block(path, &solution.x))?;
+        }
         Ok(report)
     }
 }

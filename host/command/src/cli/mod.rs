@@ -14,12 +14,15 @@ mod launch;
 mod launcher;
 mod lu;
 mod merge;
+mod multifrontal;
 mod rhs;
+mod schur;
 mod session;
 mod solve;
 mod spmv;
 mod stats;
 mod summary;
+mod triangle;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -35,6 +38,7 @@ use hotloop_core::iterative::Method;
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Error, Result};
 
+use self::files::point_to_solve;
 use self::launch::World;
 use self::session::{Options, Session};
 
@@ -77,6 +81,7 @@ enum Command {
     Bicgstab(krylov::Arguments),
     Lu(lu::Arguments),
     Solve(solve::Arguments),
+    Schur(schur::Arguments),
     Bench(bench::Arguments),
     Check(check::Arguments),
     Info(info::Arguments),
@@ -91,7 +96,7 @@ impl Command {
             Self::Stats(_) => &[Workload::Stats],
             Self::Spmv(_) | Self::Pcg(_) | Self::Bicgstab(_) => &[Workload::Iterative],
             Self::Lu(_) => &[Workload::Dense],
-            Self::Solve(_) => &[Workload::Direct],
+            Self::Solve(_) | Self::Schur(_) => &[Workload::Direct],
             Self::Merge(_) | Self::Bench(_) | Self::Check(_) | Self::Info(_) | Self::Demo(_) => {
                 &[Workload::Probe]
             }
@@ -103,11 +108,12 @@ impl Command {
         let mut report = match self {
             Self::Stats(arguments) => arguments.run(session),
             Self::Merge(arguments) => arguments.run(session),
-            Self::Spmv(arguments) => arguments.run(session),
-            Self::Pcg(arguments) => arguments.run(Method::Pcg, session),
-            Self::Bicgstab(arguments) => arguments.run(Method::BiCgStab, session),
-            Self::Lu(arguments) => arguments.run(session),
+            Self::Spmv(arguments) => arguments.run(session).map_err(point_to_solve),
+            Self::Pcg(arguments) => arguments.run(Method::Pcg, session).map_err(point_to_solve),
+            Self::Bicgstab(arguments) => arguments.run(Method::BiCgStab, session).map_err(point_to_solve),
+            Self::Lu(arguments) => arguments.run(session).map_err(point_to_solve),
             Self::Solve(arguments) => arguments.run(session),
+            Self::Schur(arguments) => arguments.run(session),
             Self::Bench(arguments) => arguments.run(session),
             Self::Check(arguments) => arguments.run(session),
             Self::Info(arguments) => arguments.run(session),

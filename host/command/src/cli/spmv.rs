@@ -19,10 +19,10 @@ use super::session::while_showing;
 pub struct Arguments {
     /// A matrix file, plain or gzipped, or a generator such as poisson:160
     matrix: PathBuf,
-    /// The vector, as a Matrix Market array; ones by default
+    /// A file with the vector; ones by default
     #[arg(long, value_name = "FILE")]
     x: Option<PathBuf>,
-    /// Where to write the product, as a Matrix Market array
+    /// Where to write the product: as .npy or .npz by that ending, and else as a Matrix Market array
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }

@@ -44,7 +44,7 @@ impl<T: Scalar> Factored<'_, T, Csr<T>> {
     fn norm_products(&self, x: &[T], b: &[T]) -> Vec<f64> {
         let norms =
             SolutionNorms { x: norm_inf(x), scaled_x: norm_over(x, &self.scaling.columns), b: norm_inf(b) };
-        self.conditioning.row_sums.iter().zip(b).map(|(&sums, b)| norms.norm_product(sums, b.abs())).collect()
+        self.row_sums().iter().zip(b).map(|(&sums, b)| norms.norm_product(sums, b.abs())).collect()
     }
 
     /// For each free unknown, the null vector that moves it by one and no other of them.

@@ -9,21 +9,26 @@ mod refine;
 mod residual;
 mod rounding;
 mod solution;
+mod survey;
 #[cfg(test)]
 pub(crate) mod tests;
 mod vectors;
 
+use std::sync::OnceLock;
+
+pub(crate) use condition::{Estimate, HostProbes, Proof};
 pub(crate) use consistent::VECTORS_AT_ONCE;
 pub use hotloop_device::refinement::BACKWARD_ERROR_LIMIT;
-pub(crate) use null::{Verdict, WIDEST_SEARCH};
+pub(crate) use null::{SUSPECT, Verdict, WIDEST_SEARCH};
 use rayon::prelude::*;
 pub(crate) use residual::largest_row_error;
 pub use residual::{Precision, componentwise_error, rows_of_residual};
 pub use rounding::Rounding;
 pub use solution::{Accuracy, Solution};
-pub(crate) use vectors::{GpuVectors, MatrixOnCard, Operands};
+pub(crate) use survey::{Sizes, survey, survey_if_exact};
+pub(crate) use vectors::{GpuVectors, MOST_COLUMNS, MatrixOnCard, Operands};
 
-use crate::matrix::{Dense, LinearMap, Scalar, norm_inf, norm_inf_of, norms_inf_of};
+use crate::matrix::{Dense, LinearMap, Scalar, norm_inf, norm_inf_of};
 use crate::{Error, Result};
 
 /// The factors of a matrix, as an approximation of its inverse.
@@ -43,12 +48,13 @@ pub(crate) struct NullPivots {
 
 /// A matrix's sizes, which every solve with it needs.
 pub(crate) struct Conditioning {
-    /// The sum of each row of `|A|`, and of `|A C|`.
-    pub row_sums: Vec<[f64; 2]>,
-    /// `|A|`, `|R A C|` and `|(R A C)^-1|` in the infinity norm. The last is an estimate.
+    /// The sum of each row of `|A|`, and of `|A C|`, once the host has needed them.
+    row_sums: OnceLock<Vec<[f64; 2]>>,
+    /// `|A|` and `|R A C|` in the infinity norm.
     norm: f64,
     scaled_norm: f64,
-    inverse_norm: f64,
+    /// Of `|(R A C)^-1|`.
+    pub estimate: Estimate,
     largest_column_scale: f64,
     pub rounding: Rounding,
 }
@@ -62,22 +68,23 @@ impl Conditioning {
         inverse: &mut dyn Inverse<T>,
     ) -> Result<Self> {
         let row_sums = scaling.row_sums(a);
-        let [norm, scaled_norm] =
-            norms_inf_of(row_sums.len(), |i| [row_sums[i][0], row_sums[i][1] * scaling.rows[i]]);
-        let inverse_norm = condition::inverse_norm(scaling, inverse)?;
+        let probes = &mut HostProbes { a, scaling, inverse, signs: &mut Vec::new(), rest: Vec::new() };
+        let estimate = Estimate::of(probes, None, Proof::None)?;
+        let sizes = Sizes::of_sums(&row_sums, scaling);
         Ok(Self {
-            row_sums,
-            norm,
-            scaled_norm,
-            inverse_norm,
-            largest_column_scale: norm_inf(&scaling.columns),
-            rounding: Rounding::of_scalars(values),
+            row_sums: row_sums.into(),
+            ..Self::of(sizes, scaling, estimate, Rounding::of_scalars(values))
         })
+    }
+
+    pub fn of(sizes: Sizes, scaling: &Scaling, estimate: Estimate, rounding: Rounding) -> Self {
+        let (Sizes { norm, scaled_norm, .. }, largest_column_scale) = (sizes, scaling.largest[1]);
+        Self { row_sums: OnceLock::new(), norm, scaled_norm, estimate, largest_column_scale, rounding }
     }
 
     /// An estimate for the scaled matrix, in the infinity norm.
     pub fn condition(&self) -> f64 {
-        if self.inverse_norm == 0.0 { 1.0 } else { self.scaled_norm * self.inverse_norm }
+        if self.estimate.norm == 0.0 { 1.0 } else { self.scaled_norm * self.estimate.norm }
     }
 }
 
@@ -95,12 +102,26 @@ pub(crate) struct Factored<'a, T, A> {
 pub(crate) struct Scaling {
     pub rows: Vec<f64>,
     pub columns: Vec<f64>,
+    /// Of each.
+    largest: [f64; 2],
 }
 
 impl Scaling {
     pub fn new(mut rows: Vec<f64>, mut columns: Vec<f64>) -> Self {
-        rows.iter_mut().chain(&mut columns).for_each(|scale| *scale = nearest_power_of_two(*scale));
-        Self { rows, columns }
+        rows.par_iter_mut()
+            .chain(&mut columns)
+            .with_min_len(1 << 14)
+            .for_each(|scale| *scale = nearest_power_of_two(*scale));
+        Self { largest: [norm_inf(&rows), norm_inf(&columns)], rows, columns }
+    }
+
+    /// That of the transposed matrix. No row scale may be negative.
+    pub fn transposed(&self) -> Self {
+        Self {
+            rows: self.columns.clone(),
+            columns: self.rows.clone(),
+            largest: [self.largest[1], self.largest[0]],
+        }
     }
 
     /// Whether it changes some entries so much against others that another scaling might show another matrix.
@@ -154,7 +175,7 @@ pub(crate) fn check_finite<T: Scalar>(values: &[T], what: &str) -> Result<()> {
     Ok(())
 }
 
-fn not_finite(what: &str) -> Error {
+pub(crate) fn not_finite(what: &str) -> Error {
     Error::Input(format!("{what} holds a value that is not finite"))
 }
 
@@ -167,7 +188,16 @@ pub(crate) fn check_square(rows: usize, columns: usize) -> Result<()> {
     Ok(())
 }
 
-impl<T: Scalar, A> Factored<'_, T, A> {
+impl<'a, T: Scalar, A: LinearMap<T>> Factored<'a, T, A> {
+    /// The sum of each row of `|A|`, and of `|A C|`.
+    fn row_sums(&self) -> &'a [[f64; 2]] {
+        // Not inside `get_or_init`, whose lock a thread would hold while it helps with other work.
+        if self.conditioning.row_sums.get().is_none() {
+            let _ = self.conditioning.row_sums.set(self.scaling.row_sums(self.a));
+        }
+        self.conditioning.row_sums.get().expect("just set")
+    }
+
     /// One solve, with no refinement.
     fn solved(&mut self, b: Vec<T>, transposed: bool) -> Result<Vec<T>> {
         let mut block = Dense::from_column(b);

@@ -7,19 +7,19 @@
 
 use hotloop_device::refinement::RowResidual;
 
-use super::{Factored, Rounding, norm_over};
+use super::{Conditioning, Factored, Rounding, norm_over};
 use crate::Result;
 use crate::matrix::{Dense, LinearMap, Scalar, norm_inf, norm_inf_of};
 
 /// From this condition on, the rounding in the factors may be all that keeps the estimate finite.
-const SUSPECT: f64 = 1e9;
+pub(crate) const SUSPECT: f64 = 1e9;
 /// The matrix as it is, and seven draws of its rounding errors.
 const SAMPLES: usize = 8;
 /// A direction persists if two steps leave this much of it.
 const PERSISTENT: f64 = 0.25;
 /// Those before pass through growth that does not last.
 const FIRST_JUDGED_STEP: usize = 4;
-const VANISHED: f64 = 1e-6;
+pub(super) const VANISHED: f64 = 1e-6;
 const MOST_STEPS: usize = 24;
 /// The directions that a search follows at once: at first, and if they all prove null.
 const FIRST_SEARCH: usize = 8;
@@ -37,17 +37,27 @@ pub(crate) enum Verdict {
     Overflow,
 }
 
+impl Conditioning {
+    fn rounding_matters(&self) -> bool {
+        self.condition() * self.rounding.relative() > 1e-3
+    }
+
+    /// Whether [`Factored::judge`] has nothing to test.
+    pub fn is_plainly_regular(&self) -> bool {
+        let condition = self.condition();
+        condition.is_finite() && (condition <= SUSPECT || self.estimate.is_proven) && !self.rounding_matters()
+    }
+}
+
 impl<T: Scalar, A: LinearMap<T> + Sync> Factored<'_, T, A> {
     /// Whether the matrix has an inverse, without what is set aside.
     pub fn judge(&mut self) -> Result<Verdict> {
-        let (condition, rounding) = (self.conditioning.condition(), self.conditioning.rounding);
-        let rounding_matters = condition * rounding.relative() > 1e-3;
-        if !condition.is_finite() {
+        if !self.conditioning.condition().is_finite() {
             return Ok(Verdict::Overflow);
-        } else if condition <= SUSPECT && !rounding_matters {
+        } else if self.conditioning.is_plainly_regular() {
             return Ok(Verdict::Regular);
         }
-        let mut block = self.random_block(if rounding_matters { SAMPLES } else { 1 })?;
+        let mut block = self.random_block(if self.conditioning.rounding_matters() { SAMPLES } else { 1 })?;
         let mut history = Vec::new();
         for step in 1..=MOST_STEPS {
             self.step(&mut block, |column| column)?;

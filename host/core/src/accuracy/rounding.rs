@@ -7,7 +7,6 @@ use hotloop_device::refinement::{bits_used, double_bound, draw};
 use crate::matrix::Scalar;
 
 const UNIT_ROUND_OFF: f64 = f64::EPSILON / 2.0;
-const SAMPLE: usize = 512;
 
 /// What a set of values was rounded to, as far as they show it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,21 +35,40 @@ impl Decimal {
     /// What 0.333333 gives alone, and it takes twelve values of six digits to give, as round dimensions yield a few.
     const CONVINCING: i32 = 12;
 
+    /// `value` is positive.
     fn of(value: f64) -> Self {
-        let text = format!("{value:e}").replace('.', "");
-        let (mantissa, exponent) = text.split_once('e').unwrap_or_default();
-        let digits = mantissa.len() as i32;
-        let is_near_round =
-            ['0', '9'].iter().any(|&digit| 2 * mantissa.matches(digit).count() > mantissa.len());
+        let mut buffer = zmij::Buffer::new();
+        let text = buffer.format_finite(value).as_bytes();
+        let (number, exponent) =
+            text.split_at(text.iter().position(|&byte| byte == b'e').unwrap_or(text.len()));
+        let exponent: i32 =
+            exponent.get(1..).and_then(|digits| str::from_utf8(digits).ok()?.parse().ok()).unwrap_or(0);
+        // The digits as a whole number, without their trailing zeros.
+        let mut mantissa = number
+            .iter()
+            .filter(|byte| byte.is_ascii_digit())
+            .fold(0, |sum: u64, byte| 10 * sum + u64::from(byte - b'0'));
+        let mut places =
+            number.iter().position(|&byte| byte == b'.').map_or(0, |point| (number.len() - point - 1) as i32)
+                - exponent;
+        while mantissa.is_multiple_of(10) {
+            (mantissa, places) = (mantissa / 10, places - 1);
+        }
+        let (mut counts, mut recurs) = ([0; 10], false);
+        while mantissa > 0 {
+            counts[(mantissa % 10) as usize] += 1;
+            (recurs, mantissa) = (recurs | matches!(mantissa % 10_000, 3333 | 6666), mantissa / 10);
+        }
+        let digits: i32 = counts.iter().sum();
+        let is_near_round = 2 * counts[0].max(counts[9]) > digits;
         let is_short_in_binary = bits_used(value) as i32 <= (10 * digits / 3 + 4).min(48);
-        let recurs = ["3333", "6666"].iter().any(|run| mantissa.contains(run));
         let evidence = match digits {
             _ if is_near_round || is_short_in_binary => 0,
             ..6 => i32::from(digits == 5),
             _ if recurs => Self::CONVINCING,
             _ => digits - 5,
         };
-        Self { digits, places: digits - 1 - exponent.parse::<i32>().unwrap_or_default(), evidence }
+        Self { digits, places, evidence }
     }
 }
 
@@ -68,6 +86,9 @@ fn cliff(decimals: &[Decimal], length: impl Fn(&Decimal) -> i32) -> Option<(i32,
 }
 
 impl Rounding {
+    /// The values that are looked at.
+    pub(crate) const SAMPLE: usize = 512;
+
     /// Judges by a seeded sample. Values count as rounded if most of the distinct ones end at the same digit.
     pub fn of(values: &[f64]) -> Self {
         let mut random = fastrand::Rng::with_seed(3);
@@ -76,8 +97,8 @@ impl Rounding {
             after.iter().chain(before).find(|value| value.is_normal()).map(|value| value.abs())
         };
         let mut sample: Vec<f64> =
-            values.chunks(values.len().div_ceil(SAMPLE).max(1)).filter_map(pick).collect();
-        sample.sort_by(f64::total_cmp);
+            values.chunks(values.len().div_ceil(Self::SAMPLE).max(1)).filter_map(pick).collect();
+        sample.sort_unstable_by_key(|value| value.to_bits());
         sample.dedup();
 
         let fills_a_single =
@@ -95,7 +116,7 @@ impl Rounding {
         by_digits.or(by_places).unwrap_or(Self::Double)
     }
 
-    pub(super) fn of_scalars<T: Scalar>(values: &[T]) -> Self {
+    pub(crate) fn of_scalars<T: Scalar>(values: &[T]) -> Self {
         Self::of(bytemuck::cast_slice(values))
     }
 

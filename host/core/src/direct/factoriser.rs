@@ -1,10 +1,11 @@
-//! What the multifrontal traversal asks of a backend.
+//! What the solver asks of a backend.
 
-use hotloop_device::direct::{PivotLimits, WindowPivots};
-
-use super::front::Front;
+use super::delay::Pivoting;
+use super::determinant::PivotProduct;
+use super::front::Slot;
+use super::gpu::MatrixBuffers;
 use super::problem::Problem;
-use super::schedule::Batch;
+use super::summary::Census;
 use crate::Result;
 use crate::accuracy::GpuVectors;
 use crate::matrix::{Csr, Dense};
@@ -13,48 +14,61 @@ use crate::matrix::{Csr, Dense};
 #[derive(Clone, Copy)]
 pub(super) struct FactorInput<'a, T> {
     pub problem: &'a Problem<T>,
-    /// The problem's own matrix, with a symmetric pattern.
+    /// Only the CPU reads its values. Those on a card may be newer.
     pub matrix: &'a Csr<T>,
-    pub fronts: &'a [Front],
 }
 
-/// Computes and holds the factors of one problem, whose scalar is `T`. Theirs may be another. Batches come children first.
+/// The description of finished factors, whose values the factoriser holds.
+#[derive(Clone)]
+pub(super) struct Factors {
+    pub census: Census,
+    /// The negative eigenvalues of `D`.
+    pub negative: usize,
+    /// The row and column variables that had no pivot. Solves ignore the first, and make the second zero.
+    pub null: Vec<Slot>,
+}
+
+/// How the next factorisation goes.
+pub(super) struct Run<'a> {
+    pub pivoting: Pivoting,
+    /// Whether the pivots that the last one delayed may start where they ended.
+    pub keeps_delays: bool,
+    /// Work for the host while a card is busy. It may not be called.
+    pub meanwhile: &'a mut dyn FnMut(),
+}
+
+/// Computes and holds the factors of one problem, whose scalar is `T`. Theirs may be another.
 pub(super) trait Factoriser<T>: Send {
-    /// Takes the problem's values and scales.
-    fn load(&mut self, problem: &Problem<T>, matrix: &Csr<T>) -> Result<()>;
+    fn is_single(&self) -> bool;
 
-    /// Forgets any earlier factorisation, and gives the batches of the next.
-    fn begin(&mut self) -> Vec<Batch>;
+    /// Takes the matrix's values and the problem's scales.
+    fn load(&mut self, input: FactorInput<T>) -> Result<()>;
 
-    /// Assembles the batch and factors its panels. Gives the outcomes of each front's windows, front after front.
-    ///
-    /// It may be called again for the same batch, after the fronts have changed.
-    fn eliminate(
-        &mut self,
-        input: FactorInput<T>,
-        batch: &Batch,
-        limits: PivotLimits,
-    ) -> Result<Vec<WindowPivots>>;
-
-    /// Keeps the last elimination, computes its update matrices, and lets go of the children's.
-    fn accept(&mut self, input: FactorInput<T>, batch: &Batch) -> Result<()>;
-
-    /// The update matrix of a front of the batch just accepted.
-    fn update_matrix(&self, input: FactorInput<T>, front: usize) -> Result<Dense<T>>;
-
-    /// Waits for the factorisation, and gives the seconds that each accepted batch took.
-    fn finish(&mut self) -> Result<Vec<f64>>;
+    /// `None` if Cholesky meets a pivot that is not positive.
+    fn factor(&mut self, input: FactorInput<T>, run: Run) -> Result<Option<Factors>>;
 
     /// Solves in place, in the user's numbering and units, with no refinement.
     fn solve(&mut self, input: FactorInput<T>, block: &mut Dense<T>, transposed: bool) -> Result<()>;
 
-    /// Takes the row sums of the factors' `Conditioning`, if it can refine where they are.
-    fn load_row_sums(&mut self, _sums: &[[f64; 2]]) -> Result<()> {
-        Ok(())
+    /// Of the scaled matrix. The factors are in double precision.
+    fn pivot_product(&self, problem: &Problem<T>) -> Result<PivotProduct>;
+
+    /// What the last factorisation left for the kept variables, if the problem has any: the sum of its roots' update
+    /// matrices, in scaled units.
+    fn take_complement(&mut self) -> Option<Dense<T>>;
+
+    /// The matrix, if the factors are on a card.
+    fn matrix_on_card(&mut self) -> Option<&mut MatrixBuffers<T>> {
+        None
     }
 
-    /// Vectors for refinement beside the factors, if those are on a card.
-    fn vectors_on_card(&mut self) -> Result<Option<GpuVectors<'_, T>>> {
+    /// Vectors beside the factors, if those are on a card, for so many right-hand sides of the matrix or of its transpose.
+    fn vectors_on_card<'a>(
+        &'a mut self,
+        _: &'a Problem<T>,
+        _transposed: bool,
+        _columns: usize,
+    ) -> Result<Option<GpuVectors<'a, T>>> {
         Ok(None)
     }
 

@@ -4,19 +4,28 @@
 //! practice", SIAM Review 34.
 
 pub mod analysis;
+mod attempt;
 mod cpu;
-mod factor;
+mod delay;
+mod determinant;
+mod entries;
 mod factoriser;
 mod front;
 mod gpu;
+mod needs;
 mod problem;
 mod properties;
 mod rank;
-mod schedule;
+mod refactor;
+mod schur;
 mod solve;
 mod solver;
 mod summary;
 
+pub use determinant::LogDeterminant;
 pub use hotloop_device::direct::Kind;
+pub use needs::{Needs, Precision};
+pub use schur::{Complement, Schur};
+pub use solve::Transpose;
 pub use solver::{OnSingular, Options, Solver};
 pub use summary::{Inertia, Level, Summary};

@@ -1,8 +1,9 @@
 //! What a matrix's values say about how to factor it.
 
+use hotloop_device::refinement::Symmetry;
 use rayon::prelude::*;
 
-use crate::matrix::{Csr, Scalar};
+use crate::matrix::{Csr, Cursors, Scalar};
 use crate::{Result, memory};
 
 /// Mirrored entries that differ by less than this are assembly's rounding, which refinement removes.
@@ -12,6 +13,8 @@ const DOMINANCE: f64 = 10.0;
 
 pub(super) struct Properties {
     pub has_symmetric_pattern: bool,
+    /// What mirrored entries were compared for: for a complex matrix, the one that they meet if there is one.
+    pub symmetry: Symmetry,
     /// An entry whose mirror image has another value.
     pub asymmetry: Option<(usize, usize)>,
     /// Whether not even round-off sets mirrored entries apart.
@@ -43,31 +46,29 @@ impl Findings {
     }
 }
 
-const CURSORS: usize = 1024;
-
-/// Where the last search ended in some rows. A column's entries are looked up in turn, so the next is often just after.
-struct Cursors([u32; CURSORS]);
-
-impl Cursors {
-    fn new() -> Self {
-        Self([0; _])
-    }
-
-    #[inline]
-    fn get<T: Scalar>(&mut self, matrix: &Csr<T>, i: usize, j: usize) -> Option<T> {
-        let ((columns, values), cursor) = (matrix.row(i), &mut self.0[i % CURSORS]);
-        let at = match columns.get(*cursor as usize) {
-            Some(&column) if column as usize == j => *cursor as usize,
-            _ => columns.binary_search(&(j as u32)).ok()?,
-        };
-        *cursor = at as u32 + 1;
-        Some(values[at])
-    }
-}
-
 impl Properties {
     pub fn of<T: Scalar>(matrix: &Csr<T>) -> Result<Self> {
         memory::ensure(64 * matrix.rows(), "the analysis")?;
+        let hermitian = T::IS_COMPLEX.then(|| Self::under(matrix, Symmetry::Hermitian));
+        Ok(hermitian
+            .filter(|found| found.asymmetry.is_none())
+            .unwrap_or_else(|| Self::under(matrix, Symmetry::Symmetric)))
+    }
+
+    /// Those of a diagonal block of this matrix, which is to be factored under the symmetry that the whole has.
+    pub fn of_block<T: Scalar>(&self, block: &Csr<T>) -> Self {
+        let own = Self::under(block, self.symmetry);
+        let definite_sign = own.definite_sign.filter(|_| self.asymmetry.is_none());
+        Self {
+            asymmetry: self.asymmetry,
+            is_exactly_symmetric: self.is_exactly_symmetric,
+            definite_sign,
+            ..own
+        }
+    }
+
+    fn under<T: Scalar>(matrix: &Csr<T>, symmetry: Symmetry) -> Self {
+        let is_hermitian = symmetry == Symmetry::Hermitian;
         let diagonal: Vec<_> = (0..matrix.rows())
             .into_par_iter()
             .map(|i| matrix.row(i).0.binary_search(&(i as u32)).ok().map(|at| matrix.row(i).1[at]))
@@ -78,19 +79,20 @@ impl Properties {
             let row = |cursors: &mut Cursors, i: usize| {
                 let findings = |(j, value): (usize, T)| {
                     let mirror = cursors.get(matrix, j, i);
-                    let (other, mean) = (mirror.unwrap_or(T::ZERO), roots[i] * roots[j]);
+                    let (other, mean) = (mirror.unwrap_or(T::ZERO).mirror(is_hermitian), roots[i] * roots[j]);
                     let size = value.abs().max(other.abs());
                     let gap = (value - other).abs();
                     let differs = gap > ASYMMETRY * size.max(mean)
                         && (peaks.is_empty() || gap > ASYMMETRY * peaks[i].min(peaks[j]));
                     Findings {
-                        mirrored: mirror.is_some().into(),
+                        mirrored: (mirror.is_some() && j != i).into(),
                         asymmetry: differs.then_some((i, j)),
                         is_inexact: gap > 0.0,
                         weight: size / mean,
                     }
                 };
-                let entries = matrix.entries(i).filter(|&(j, _)| j != i && (j > i) == upper);
+                let entries =
+                    matrix.entries(i).filter(|&(j, _)| if j == i { is_hermitian } else { (j > i) == upper });
                 entries.map(findings).fold(Findings::default(), Findings::merge)
             };
             (0..matrix.rows())
@@ -111,8 +113,10 @@ impl Properties {
         let (has_symmetric_pattern, mut findings) = both_triangles(&[]);
         // Where a diagonal entry is small, round-off comes from the rest of its row. Few matrices need a second look.
         let peak = |i: usize| matrix.row(i).1.iter().fold(0.0, |peak: f64, value| peak.max(value.abs()));
-        let is_round_off =
-            |(i, j)| (matrix.get(i, j) - matrix.get(j, i)).abs() <= ASYMMETRY * peak(i).min(peak(j));
+        let is_round_off = |(i, j)| {
+            (matrix.get(i, j) - matrix.get(j, i).mirror(is_hermitian)).abs()
+                <= ASYMMETRY * peak(i).min(peak(j))
+        };
         if findings.asymmetry.is_some_and(is_round_off) {
             findings = both_triangles(&(0..matrix.rows()).into_par_iter().map(peak).collect::<Vec<_>>()).1;
         }
@@ -121,15 +125,15 @@ impl Properties {
         let is_strong = weight <= DOMINANCE && roots.iter().all(|&root| root > 0.0);
         let has_sign =
             |sign: &f64| diagonal.iter().all(|entry| entry.is_some_and(|entry| entry.real() * sign > 0.0));
-        Ok(Self {
+        Self {
             has_symmetric_pattern,
+            symmetry,
             asymmetry,
             is_exactly_symmetric: !is_inexact,
             diagonal_scale: is_strong.then(|| roots.iter().map(|root| 1.0 / root).collect()),
-            definite_sign: [1.0, -1.0]
-                .into_iter()
-                .find(has_sign)
-                .filter(|_| asymmetry.is_none() && weight <= 1.0 + ASYMMETRY),
-        })
+            definite_sign: [1.0, -1.0].into_iter().find(has_sign).filter(|_| {
+                asymmetry.is_none() && (is_hermitian || !T::IS_COMPLEX) && weight <= 1.0 + ASYMMETRY
+            }),
+        }
     }
 }

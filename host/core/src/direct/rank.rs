@@ -2,55 +2,27 @@
 //! are free to move.
 
 use super::Kind;
-use super::analysis::equilibrate;
-use super::factor::{Factors, Threshold, factor};
-use super::factoriser::{FactorInput, Factoriser};
-use super::problem::{Problem, ScalingMethod};
+use super::analysis::{equilibrate, symmetrise};
+use super::attempt::{Effort, Factorisation, NEGLIGIBLE, ROUND_OFF};
+use super::problem::{Problem, Structure};
 use super::solver::{OnSingular, Solver, not_definite};
 use super::summary::Summary;
-use crate::accuracy::{Conditioning, Factored, Inverse, NullPivots, Scaling, Verdict, WIDEST_SEARCH};
-use crate::matrix::{Csr, Dense, Scalar};
-use crate::{Error, Result, memory};
+use crate::accuracy::{BACKWARD_ERROR_LIMIT, Scaling, Verdict, WIDEST_SEARCH};
+use crate::matrix::Scalar;
+use crate::{Error, Result};
 
-/// After scaling, entries start at about one. No pivot below the first of these is ever taken. The second is for
-/// matrices with so many pivots at round-off that a search for each would be slow, or would overflow.
-const NEGLIGIBLE: f64 = 1.0 / (1u128 << 100) as f64;
-const ROUND_OFF: f64 = 64.0 * f64::EPSILON;
 /// From here on, the condition may be that of a poor scaling, so a second one is tried.
-const DOUBTFUL_CONDITION: f64 = 1e9;
+pub(super) const DOUBTFUL_CONDITION: f64 = 1e9;
 
 /// A refusal names free unknowns, but need not find the last of them.
 const ROUNDS_FOR_A_REFUSAL: u32 = 4;
 
-/// What is spent on a factorisation. Each is tried when the one before has proved too inexact.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Effort {
-    Usual,
-    /// Smaller entries in the factors, and for LU [`ScalingMethod::CurtisReid`].
-    Strict,
-    /// Strict, with [`ScalingMethod::Ruiz`].
-    Equilibrated,
-    /// LU, for a matrix that was taken for symmetric but is not quite.
-    Unsymmetric,
-}
-
-/// Finished factors, whose values the factoriser holds, and what is known of them.
-pub(super) struct Factorisation {
-    factors: Factors,
-    pub null_pivots: NullPivots,
-    pub conditioning: Conditioning,
-    effort: Effort,
-    /// Whether refinement converged with the first factors, so that only the rounding of the values made pivots null.
-    is_resolved: bool,
-    /// What to try if a solve cannot be refined.
-    pub next_effort: Option<Effort>,
-    pub summary: Summary,
-}
-
 impl<T: Scalar> Solver<T> {
-    fn effort_after(&self, effort: Effort) -> Option<Effort> {
+    pub(super) fn effort_after(&self, effort: Effort) -> Option<Effort> {
         let Self { problem, properties, options, .. } = self;
         match effort {
+            Effort::Single => Some(Effort::Loose),
+            Effort::Loose | Effort::Symmetrised => Some(Effort::Usual),
             Effort::Usual if problem.kind != Kind::Cholesky => Some(Effort::Strict),
             Effort::Strict => Some(Effort::Equilibrated),
             _ if problem.kind == Kind::Lu || properties.is_exactly_symmetric || options.kind.is_some() => {
@@ -63,10 +35,43 @@ impl<T: Scalar> Solver<T> {
     /// Factors the largest part of the matrix that has an inverse, with `first` or more effort.
     pub(super) fn reveal_rank(&mut self, first: Effort) -> Result<Factorisation> {
         let (mut next, mut unproven) = (Some(first), None);
-        while let Some(effort) = next {
-            let found = self.set_null_pivots_aside(effort)?;
+        while let Some(mut effort) = next {
+            let mut first = None;
+            if effort < Effort::Usual {
+                next = self.effort_after(effort);
+                let found = self.try_quickly(effort)?;
+                let is_doubtful =
+                    found.as_ref().is_none_or(|Factorisation { summary, conditioning, .. }| {
+                        !conditioning.estimate.is_proven || summary.condition * BACKWARD_ERROR_LIMIT > 1.0
+                    });
+                if effort == Effort::Loose
+                    && self.problem.kind == Kind::Lu
+                    && is_doubtful
+                    && symmetrise(&self.matrix).is_some()
+                {
+                    next = Some(Effort::Symmetrised);
+                    continue;
+                }
+                match found {
+                    // Cholesky delays nothing, so these are its usual factors.
+                    Some(found) if effort == Effort::Loose && found.summary.kind == Kind::Cholesky => {
+                        (effort, first) =
+                            (Effort::Usual, Some(Factorisation { effort: Effort::Usual, ..found }));
+                    }
+                    Some(found) if self.is_good_enough(&found)? => {
+                        return self.with_best_condition(Factorisation { next_effort: next, ..found });
+                    }
+                    _ => continue,
+                }
+            }
+            let found = self.set_null_pivots_aside(effort, NEGLIGIBLE, first);
             next = self.effort_after(effort);
-            let Some(found) = found else { continue };
+            let found = match found {
+                Ok(Some(found)) => found,
+                Ok(None) => continue,
+                Err(Error::Numerical(_)) if next.is_some() => continue,
+                Err(error) => return Err(error),
+            };
             // Uneven units can hide a part of the rank.
             let is_uneven = self.problem.kind == Kind::Lu && self.problem.scaling.is_uneven();
             if effort == Effort::Usual && is_uneven && !found.null_pivots.rows.is_empty() {
@@ -87,15 +92,48 @@ impl<T: Scalar> Solver<T> {
             unproven = unproven.or(Some(effort));
         }
         // No factors resolve these directions, which makes the matrix singular in double precision.
-        match unproven.map(|effort| self.set_null_pivots_aside(effort)).transpose()?.flatten() {
-            Some(found) => self.with_best_condition(found),
-            None => {
+        if let Some(effort) = unproven
+            && let Some(found) = self.set_null_pivots_aside(effort, NEGLIGIBLE, None)?
+        {
+            return self.with_best_condition(found);
+        }
+        // Several pivots at round-off can spoil each other's null vectors, whatever the effort.
+        match self.set_null_pivots_aside(Effort::Usual, ROUND_OFF, None)? {
+            Some(found) if self.with_factors(&found, |system| system.has_null_vector())? => {
+                self.with_best_condition(found)
+            }
+            _ => {
                 Err(Error::Numerical("the factors, or solves with them, grow too large to be of use".into()))
             }
         }
     }
 
-    fn with_best_condition(&mut self, mut found: Factorisation) -> Result<Factorisation> {
+    /// `None` if such factors cannot be had.
+    fn try_quickly(&mut self, effort: Effort) -> Result<Option<Factorisation>> {
+        match self.attempt(&[], effort, effort.pivoting().negligible) {
+            Ok(None) if effort == Effort::Loose => {
+                self.give_up_cholesky().and_then(|()| self.try_quickly(effort))
+            }
+            Err(Error::Numerical(_)) => Ok(None),
+            found => found,
+        }
+    }
+
+    /// Whether single or loose factors settle the rank. Of a singular matrix they do only if it has very many null pivots.
+    fn is_good_enough(&mut self, found: &Factorisation) -> Result<bool> {
+        if found.null_pivots.rows.is_empty() {
+            return Ok(found.conditioning.estimate.is_proven && self.is_regular(found)?);
+        }
+        let may_hide_rank = self.problem.stages.is_some()
+            || self.problem.kind == Kind::Lu && self.problem.scaling.is_uneven();
+        Ok(found.effort == Effort::Loose
+            && found.null_pivots.rows.len() >= WIDEST_SEARCH
+            && !may_hide_rank
+            && self.is_regular(found)?
+            && self.with_factors(found, |system| Ok(!system.has_grown()? && system.has_null_vector()?))?)
+    }
+
+    pub(super) fn with_best_condition(&mut self, mut found: Factorisation) -> Result<Factorisation> {
         if found.summary.condition > DOUBTFUL_CONDITION {
             let (rows, columns) = equilibrate(&self.matrix);
             let other = self.with_factors(&found, |system| {
@@ -106,17 +144,32 @@ impl<T: Scalar> Solver<T> {
         Ok(found)
     }
 
-    /// `None` if the factors are too poor to tell a null pivot.
-    fn set_null_pivots_aside(&mut self, effort: Effort) -> Result<Option<Factorisation>> {
+    fn analyse_again(&mut self, kind: Kind, may_split: bool) -> Result<()> {
+        self.factoriser = None;
+        let structure = Structure { may_split, ..self.problem.structure.clone() };
+        Problem::new(&self.matrix, &self.properties, kind, structure).map(|problem| self.problem = problem)
+    }
+
+    /// `None` if the factors are too poor to tell a null pivot. The `first` of them may have been made.
+    fn set_null_pivots_aside(
+        &mut self,
+        effort: Effort,
+        mut negligible: f64,
+        mut first: Option<Factorisation>,
+    ) -> Result<Option<Factorisation>> {
         if effort == Effort::Unsymmetric && self.problem.kind != Kind::Lu {
-            self.factoriser = None;
-            self.problem = Problem::new(&self.matrix, &self.properties, Kind::Lu)?;
+            self.analyse_again(Kind::Lu, self.problem.structure.may_split)?;
         }
-        let (mut removed, mut negligible) = (Vec::new(), NEGLIGIBLE);
-        let (mut is_resolved, mut rounds) = (true, 0);
+        let (mut removed, mut is_resolved, mut rounds) = (Vec::new(), true, 0);
         loop {
-            let found = self.factor_without(&removed, effort, negligible)?;
+            let found = first.take().map_or_else(|| self.factor_without(&removed, effort, negligible), Ok)?;
             let verdict = self.with_factors(&found, |system| system.judge())?;
+            if self.problem.stages.is_some()
+                && !(found.null_pivots.rows.is_empty() && matches!(verdict, Verdict::Regular))
+            {
+                self.analyse_again(Kind::Lu, false)?;
+                continue;
+            }
             is_resolved &= found.null_pivots.columns.len() == removed.len()
                 && matches!(verdict, Verdict::Regular | Verdict::Singular { sample: 1.. });
             rounds += 1;
@@ -142,7 +195,11 @@ impl<T: Scalar> Solver<T> {
 
     /// Factors again with every pivot that is not zero, and keeps what `found` has shown of the matrix.
     pub(super) fn restore_pivots(&mut self, found: Factorisation) -> Result<Factorisation> {
-        let mut whole = self.factor_without(&[], found.effort, NEGLIGIBLE)?;
+        let mut whole = self.factor_without(
+            &[],
+            if found.effort < Effort::Usual { Effort::Usual } else { found.effort },
+            NEGLIGIBLE,
+        )?;
         let Summary { rank, inertia, free_unknowns, dependent_rows, condition, .. } = found.summary;
         whole.summary = Summary { rank, inertia, free_unknowns, dependent_rows, condition, ..whole.summary };
         Ok(whole)
@@ -156,74 +213,21 @@ impl<T: Scalar> Solver<T> {
         Ok(())
     }
 
+    /// After a pivot that is not positive.
+    fn give_up_cholesky(&mut self) -> Result<()> {
+        if self.options.kind.is_some() { Err(not_definite()) } else { self.leave_cholesky() }
+    }
+
     fn factor_without(
         &mut self,
         removed: &[usize],
         effort: Effort,
         negligible: f64,
     ) -> Result<Factorisation> {
-        self.prepare()?;
-        let factoriser = self.factoriser.as_deref_mut().expect("just prepared");
-        let scaling_method = match effort {
-            Effort::Equilibrated => ScalingMethod::Ruiz,
-            Effort::Strict if self.problem.kind == Kind::Lu => ScalingMethod::CurtisReid,
-            _ => ScalingMethod::FromAnalysis,
-        };
-        if self.problem.removed != removed || self.problem.scaling_method != scaling_method {
-            self.problem.rescale(&self.matrix, &self.properties, scaling_method)?;
-            self.problem.removed = removed.to_vec();
-            factoriser.load(&self.problem, self.problem.matrix(&self.matrix))?;
+        match self.attempt(removed, effort, negligible)? {
+            Some(found) => Ok(found),
+            None => self.give_up_cholesky().and_then(|()| self.factor_without(removed, effort, negligible)),
         }
-        let (problem, matrix) = (&self.problem, self.problem.matrix(&self.matrix));
-        let threshold = if effort == Effort::Usual { Threshold::Usual } else { Threshold::Strict };
-        let Some(factors) = factor(factoriser, problem, matrix, threshold, negligible)? else {
-            if self.options.kind.is_some() {
-                return Err(not_definite());
-            }
-            self.leave_cholesky()?;
-            return self.factor_without(removed, effort, negligible);
-        };
-        memory::ensure(problem.solve_bytes(1), "the condition estimate")?;
-        let (null_pivots, streamed_bytes) = (problem.null_pivots(&factors.null), factoriser.streamed_bytes());
-        let input = FactorInput { problem, matrix, fronts: &factors.fronts };
-        let inverse = &mut CountedSolves { factoriser, input, count: &mut self.substitutions };
-        let conditioning = Conditioning::new(&self.matrix, self.matrix.values(), &problem.scaling, inverse)?;
-        factoriser.load_row_sums(&conditioning.row_sums)?;
-        let summary = Summary::new(problem, &factors, &null_pivots, &conditioning, streamed_bytes);
-        Ok(Factorisation {
-            factors,
-            null_pivots,
-            conditioning,
-            effort,
-            is_resolved: false,
-            next_effort: None,
-            summary,
-        })
-    }
-
-    pub(super) fn with_factors<R>(
-        &mut self,
-        Factorisation { factors, null_pivots, conditioning, .. }: &Factorisation,
-        work: impl FnOnce(&mut Factored<T, Csr<T>>) -> Result<R>,
-    ) -> Result<R> {
-        let (problem, factoriser) =
-            (&self.problem, self.factoriser.as_deref_mut().expect("it holds the factors"));
-        let input = FactorInput { problem, matrix: problem.matrix(&self.matrix), fronts: &factors.fronts };
-        let inverse = &mut CountedSolves { factoriser, input, count: &mut self.substitutions };
-        work(&mut Factored { a: &self.matrix, scaling: &problem.scaling, conditioning, null_pivots, inverse })
-    }
-}
-
-struct CountedSolves<'a, T> {
-    factoriser: &'a mut dyn Factoriser<T>,
-    input: FactorInput<'a, T>,
-    count: &'a mut usize,
-}
-
-impl<T: Scalar> Inverse<T> for CountedSolves<'_, T> {
-    fn apply(&mut self, block: &mut Dense<T>, transposed: bool) -> Result<()> {
-        *self.count += 1;
-        self.factoriser.solve(self.input, block, transposed)
     }
 }
 
@@ -232,6 +236,7 @@ mod tests {
     use super::*;
     use crate::accuracy::tests::{assert_inverts, backends, lopsided};
     use crate::direct::Options;
+    use crate::matrix::Csr;
 
     fn solves_with_the_transpose(backend: &crate::Backend) {
         // Matching moves the rows of the second, and some of its pivots are delayed.
@@ -250,9 +255,7 @@ mod tests {
         let mut solver = Solver::analyse(backend, a, options).unwrap();
         let [first, last] = [0, 99].map(|v| solver.problem.tree.order[v] as usize);
         solver.matrix.values_mut()[100 * last + first] = f64::NAN;
-        solver.prepare().unwrap();
-        let (problem, factoriser) = (&solver.problem, solver.factoriser.as_deref_mut().unwrap());
-        let refusal = factor(factoriser, problem, &solver.matrix, Threshold::Usual, NEGLIGIBLE).err();
+        let refusal = solver.attempt(&[], Effort::Usual, NEGLIGIBLE).err();
         assert!(matches!(refusal, Some(Error::Numerical(cause)) if cause.contains("overflow")));
     }
 

@@ -1,18 +1,15 @@
-//! Analyse, factor, refactor and solve.
+//! The solver, its analysis, and its first factorisation.
 
 use super::Kind;
-use super::cpu::CpuFactoriser;
-use super::factoriser::Factoriser;
-use super::front::Front;
-use super::gpu::GpuFactoriser;
-use super::problem::Problem;
+use super::attempt::{Effort, Factorisation};
+use super::factoriser::{FactorInput, Factoriser};
+use super::needs::Precision;
+use super::problem::{Problem, Structure};
 use super::properties::Properties;
-use super::rank::{Effort, Factorisation};
-use super::summary::{Summary, operations};
+use super::summary::Summary;
 use crate::accuracy;
-use crate::gpu::Stream;
 use crate::matrix::{Csr, Dense, Scalar};
-use crate::process::with_threads;
+use crate::process::{in_pool, with_threads};
 use crate::{Backend, Error, Remedy, Result, Singularity, memory};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -58,14 +55,22 @@ pub struct Solver<T = f64> {
     pub(super) backend: Backend,
     pub(super) options: Options,
     pub(super) on_singular: OnSingular,
+    pub(super) precision: Precision,
     pub(super) matrix: Csr<T>,
+    /// Made for the first transposed solve on the host.
+    pub(super) transpose: Option<Csr<T>>,
     pub(super) properties: Properties,
     pub(super) problem: Problem<T>,
-    /// Whether `problem` has yet to take the matrix's values, which can fail.
-    is_stale: bool,
-    /// Holds the problem's current values. Absent until first needed, and after a change of kind.
+    /// Whether `properties` and `problem` are those of earlier values.
+    pub(super) is_stale: bool,
+    pub(super) has_values_on_card_only: bool,
+    /// Absent until first needed, and after a change of kind.
     pub(super) factoriser: Option<Box<dyn Factoriser<T>>>,
     pub(super) factored: Option<Factorisation>,
+    /// What the last estimates of the condition on the host ended with, for the matrix and for its transpose.
+    pub(super) signs: [Vec<T>; 2],
+    /// That of the last values for which scales were made afresh.
+    pub(super) condition_when_scaled: f64,
     pub(super) substitutions: usize,
 }
 
@@ -74,29 +79,78 @@ impl<T: Scalar> Solver<T> {
     ///
     /// Stored zeros belong to the pattern. Values that are not known yet may all be zero.
     pub fn analyse(backend: &Backend, matrix: Csr<T>, options: Options) -> Result<Self> {
-        with_threads(|| {
+        Self::analyse_with(backend, matrix, options, None)
+    }
+
+    /// As [`Solver::analyse`], with the caller's `ordering`: every unknown, from 0, in the order of elimination. It is
+    /// rearranged only in ways that keep its fill, apart from the zeros inside fronts.
+    pub fn analyse_in_order(
+        backend: &Backend,
+        matrix: Csr<T>,
+        options: Options,
+        ordering: &[u32],
+    ) -> Result<Self> {
+        if ordering.len() != matrix.rows() {
+            return Err(Error::Input(format!(
+                "the ordering has {} unknowns, and the matrix {}",
+                ordering.len(),
+                matrix.rows()
+            )));
+        }
+        check_distinct(ordering, matrix.rows(), "the ordering")?;
+        Self::analyse_with(backend, matrix, options, Some(ordering.to_vec()))
+    }
+
+    fn analyse_with(
+        backend: &Backend,
+        matrix: Csr<T>,
+        options: Options,
+        ordering: Option<Vec<u32>>,
+    ) -> Result<Self> {
+        in_pool(|| {
             accuracy::check_square(matrix.rows(), matrix.cols())?;
             accuracy::check_finite(matrix.values(), "the matrix")?;
             let properties = Properties::of(&matrix)?;
-            // Values that are yet to come may suit the kind.
-            let is_blank = matrix.values().iter().all(|&value| value == T::ZERO);
-            let kind = if is_blank {
-                options.kind.unwrap_or(Kind::Ldlt)
-            } else {
-                choose_kind(&properties, options.kind)?
-            };
-            Ok(Self {
-                backend: backend.clone(),
-                options,
-                on_singular: OnSingular::default(),
-                problem: Problem::new(&matrix, &properties, kind)?,
+            Self::with_structure(
+                backend,
                 matrix,
                 properties,
-                is_stale: false,
-                factoriser: None,
-                factored: None,
-                substitutions: 0,
-            })
+                options,
+                Structure { ordering, ..Structure::default() },
+            )
+        })
+    }
+
+    pub(super) fn with_structure(
+        backend: &Backend,
+        matrix: Csr<T>,
+        properties: Properties,
+        options: Options,
+        structure: Structure<T>,
+    ) -> Result<Self> {
+        // Values that are yet to come may suit the kind.
+        let is_blank = structure.whole.is_none() && matrix.values().iter().all(|&value| value == T::ZERO);
+        let kind = if is_blank {
+            options.kind.unwrap_or(Kind::Ldlt)
+        } else {
+            choose_kind(&properties, options.kind)?
+        };
+        Ok(Self {
+            backend: backend.clone(),
+            options,
+            on_singular: OnSingular::default(),
+            precision: Precision::default(),
+            problem: Problem::new(&matrix, &properties, kind, structure)?,
+            matrix,
+            transpose: None,
+            properties,
+            is_stale: false,
+            has_values_on_card_only: false,
+            factoriser: None,
+            factored: None,
+            signs: Default::default(),
+            condition_when_scaled: 0.0,
+            substitutions: 0,
         })
     }
 
@@ -105,69 +159,45 @@ impl<T: Scalar> Solver<T> {
         (self.on_singular, self.factored) = (choice, None);
     }
 
-    /// Whether one factorisation is large enough to repay starting a GPU.
-    pub fn repays_gpu(&self) -> bool {
-        const OPERATIONS_A_THREAD: f64 = 1e9;
-        let of = |front: &Front| operations(self.problem.kind, front.own.len(), front.passed());
-        Front::all_of(&self.problem.tree).iter().map(of).sum::<f64>()
-            >= OPERATIONS_A_THREAD * rayon::current_num_threads() as f64
-    }
-
     /// Keeps the analysis, drops any factors, and does all further work on `backend`.
     pub fn move_to(&mut self, backend: &Backend) {
+        // The next factorisation says so if this fails.
+        let _ = with_threads(|| self.fetch_values());
         (self.backend, self.factoriser, self.factored) = (backend.clone(), None, None);
     }
 
     /// Plans and takes the backend's memory, and sends it the matrix. Says what is needed if it does not
     /// fit. [`Solver::factor`] does this if it has not been done.
     pub fn prepare(&mut self) -> Result<()> {
-        with_threads(|| {
-            if self.is_stale {
-                self.follow_values()?;
-            }
-            if self.factoriser.is_none() {
-                let (problem, matrix) = (&self.problem, self.problem.matrix(&self.matrix));
-                problem.ensure_bookkeeping()?;
-                let mut factoriser: Box<dyn Factoriser<T>> = match &self.backend {
-                    Backend::Cpu => Box::new(CpuFactoriser::<T>::new(problem)?),
-                    Backend::Gpu(gpu) => Box::new(GpuFactoriser::<T>::new(
-                        Stream::of(gpu),
-                        problem,
-                        matrix,
-                        self.options.gpu_memory,
-                    )?),
-                };
-                factoriser.load(problem, matrix)?;
-                self.factoriser = Some(factoriser);
-            }
-            Ok(())
-        })
+        if self.factored.is_some() { Ok(()) } else { in_pool(|| self.prepare_for(self.first_effort())) }
     }
 
     /// Factors the matrix, and finds its rank, its inertia and its condition. By default it fails with
     /// [`Error::Singular`] if the matrix has no inverse to the digits that it has; see [`Solver::on_singular`].
     pub fn factor(&mut self) -> Result<&Summary> {
-        with_threads(|| self.factor_from(Effort::Usual))?;
+        in_pool(|| self.factor_from(self.first_effort()))?;
         self.summary()
     }
 
-    /// Factors new values, in the order of the matrix's own. The analysis is redone only if the matrix has
-    /// stopped being symmetric, or if it was made before the values that it depends on were known.
-    pub fn refactor(&mut self, values: &[T]) -> Result<&Summary> {
-        if values.len() != self.matrix.nnz() {
-            return Err(Error::Input(format!(
-                "{} values were given for {} entries",
-                values.len(),
-                self.matrix.nnz()
-            )));
-        }
-        with_threads(|| accuracy::check_finite(values, "the matrix"))?;
-        self.matrix.values_mut().copy_from_slice(values);
-        (self.is_stale, self.factored) = (true, None);
-        self.factor()
+    /// How to run a call that may be over in microseconds on a card, but has many parallel steps on the CPU.
+    pub(super) fn threads<R: Send, W: FnOnce() -> Result<R> + Send>(backend: &Backend) -> fn(W) -> Result<R> {
+        if matches!(backend, Backend::Cpu) { in_pool } else { with_threads }
     }
 
-    fn follow_values(&mut self) -> Result<()> {
+    pub(super) fn first_effort(&self) -> Effort {
+        if self.wants_single() { Effort::Single } else { Effort::Loose }
+    }
+
+    /// Replaces factors in single precision by double ones.
+    pub(super) fn leave_single(&mut self) -> Result<()> {
+        let is_single = self.factored.as_ref().is_some_and(|factored| factored.effort == Effort::Single);
+        if is_single { self.factor_from(Effort::Loose) } else { Ok(()) }
+    }
+
+    /// Finds the properties and the scales of new values.
+    pub(super) fn follow_values(&mut self) -> Result<()> {
+        self.fetch_values()?;
+        accuracy::check_finite(self.matrix.values(), "the matrix")?;
         self.properties = Properties::of(&self.matrix)?;
         let (kind, before) = (choose_kind(&self.properties, self.options.kind)?, self.problem.kind);
         let factoriser = self.factoriser.take();
@@ -176,12 +206,15 @@ impl<T: Scalar> Solver<T> {
         let kind = if is_free || kind as u32 > before as u32 { kind } else { before };
         if self.problem.needs_analysis(&self.properties, kind) {
             drop(factoriser);
-            self.problem = Problem::new(&self.matrix, &self.properties, kind)?;
+            self.problem =
+                Problem::new(&self.matrix, &self.properties, kind, self.problem.structure.clone())?;
         } else {
-            let factoriser = factoriser.filter(|_| kind == before);
+            let symmetry = self.problem.symmetry;
             self.problem.renew(&self.matrix, &self.properties, kind)?;
-            if let Some(mut factoriser) = factoriser {
-                factoriser.load(&self.problem, self.problem.matrix(&self.matrix))?;
+            if let Some(mut factoriser) =
+                factoriser.filter(|_| kind == before && self.problem.symmetry == symmetry)
+            {
+                factoriser.load(FactorInput { problem: &self.problem, matrix: &self.matrix })?;
                 self.factoriser = Some(factoriser);
             }
         }
@@ -191,7 +224,9 @@ impl<T: Scalar> Solver<T> {
 
     pub(super) fn factor_from(&mut self, effort: Effort) -> Result<()> {
         self.factored = None;
-        self.prepare()?;
+        if self.is_stale {
+            self.follow_values()?;
+        }
         let order = self.matrix.rows();
         let singularity = |free_unknowns: Vec<usize>, digits| {
             Error::Singular(Singularity { order, rank: order - free_unknowns.len(), free_unknowns, digits })
@@ -200,6 +235,7 @@ impl<T: Scalar> Solver<T> {
             return Err(singularity(self.problem.unmatched.clone(), None));
         }
         let factored = self.reveal_rank(effort)?;
+        self.condition_when_scaled = factored.conditioning.condition();
         let Summary { rank, free_unknowns, digits, .. } = &factored.summary;
         self.factored = Some(match self.on_singular {
             OnSingular::Refuse if *rank < order => return Err(singularity(free_unknowns.clone(), *digits)),
@@ -226,6 +262,7 @@ impl<T: Scalar> Solver<T> {
         basis
     }
 
+    /// After [`Solver::refactor_on_device`], its values may still be the earlier ones.
     pub fn matrix(&self) -> &Csr<T> {
         &self.matrix
     }
@@ -239,6 +276,23 @@ impl<T: Scalar> Solver<T> {
     pub fn summary(&self) -> Result<&Summary> {
         self.factored.as_ref().map(|factored| &factored.summary).ok_or_else(not_factored)
     }
+}
+
+/// Refuses a list of unknowns with a repeat, or with one past the `order`. Gives whether each is in it.
+pub(super) fn check_distinct(unknowns: &[u32], order: usize, what: &str) -> Result<Vec<bool>> {
+    let mut is_listed = vec![false; order];
+    for &unknown in unknowns {
+        match is_listed.get_mut(unknown as usize) {
+            Some(listed) if !*listed => *listed = true,
+            Some(_) => return Err(Error::Input(format!("{what} has index {unknown} twice"))),
+            None => {
+                return Err(Error::Input(format!(
+                    "{what} has index {unknown}, but the {order} unknowns count from 0"
+                )));
+            }
+        }
+    }
+    Ok(is_listed)
 }
 
 fn choose_kind(properties: &Properties, asked: Option<Kind>) -> Result<Kind> {

@@ -3,38 +3,25 @@
 use std::io::{self, BufRead, Write};
 use std::path::Path;
 
-use super::entries::{Entries, check_shape, index};
-use super::text::{Lines, quoted, real, whole};
-use crate::matrix::{Csr, Dense, Matrix};
+use super::entries::{Symmetry, check_shape, index, into_matrix};
+use super::listing::Listing;
+use super::needs::{Needs, into_real};
+use super::records::{self, Syntax};
+use super::text::{Lines, fields, quoted, whole};
+use crate::matrix::{AnySystem, Complex, Csr, Dense, Matrix, Scalar};
+use crate::process::with_threads;
 use crate::{Error, Result};
 
 /// The banner may follow a title, but not lie deeper than this.
-const LAST_BANNER_LINE: u64 = 50;
+const LAST_BANNER_LINE: usize = 50;
 
-/// From this many values of this many characters, a file counts as written by a program.
-const MANY: usize = 8;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Symmetry {
-    General,
-    Symmetric,
-    Skew,
-}
-
-impl Symmetry {
-    /// The factor from an entry to its mirror image, if the file leaves that out.
-    fn mirror(self) -> Option<f64> {
-        match self {
-            Self::General => None,
-            Self::Symmetric => Some(1.0),
-            Self::Skew => Some(-1.0),
-        }
-    }
-}
+pub(super) const NO_BANNER: &str =
+    "no Matrix Market banner, such as \"%%MatrixMarket matrix coordinate real general\"";
 
 struct Header {
     is_array: bool,
     has_values: bool,
+    is_complex: bool,
     symmetry: Symmetry,
     rows: usize,
     cols: usize,
@@ -42,43 +29,68 @@ struct Header {
     entries: usize,
 }
 
-/// Reads a coordinate file as sparse and an array as dense. `path` names the source in errors.
+/// Reads a real coordinate file as sparse and an array as dense. `path` names the source in errors.
 pub fn read(reader: impl BufRead, path: &Path) -> Result<Matrix> {
-    read_checked(reader, path, |_, _| Ok(()))
+    Ok(into_real(read_for(reader, path, Needs::REAL)?, path)?.matrix)
 }
 
-/// As [`read`], but `check(rows, cols)` may refuse the size line, with a cause, before memory is taken.
-pub(super) fn read_checked(
-    reader: impl BufRead,
-    path: &Path,
-    check: impl FnOnce(usize, usize) -> Result<(), String>,
-) -> Result<Matrix> {
-    let mut lines = Lines::new(reader, path);
-    let header = read_header(&mut lines)?;
-    check(header.rows, header.cols).map_err(|cause| lines.error(cause))?;
-    if header.is_array {
-        read_array(&mut lines, &header).map(Matrix::Dense)
-    } else {
-        read_coordinates(&mut lines, &header).map(Matrix::Sparse)
+/// As [`read`], for a real or a complex matrix.
+pub fn read_any(reader: impl BufRead, path: &Path) -> Result<AnySystem> {
+    read_for(reader, path, Needs::ANY)
+}
+
+pub(super) fn read_for(reader: impl BufRead, path: &Path, needs: Needs) -> Result<AnySystem> {
+    let lines = &mut Lines::new(reader, path);
+    let header = read_header(lines, needs)?;
+    Ok(match (header.is_array, header.is_complex) {
+        (true, false) => read_array::<f64>(lines, &header)?.into(),
+        (true, true) => read_array::<Complex>(lines, &header)?.into(),
+        (false, false) => read_coordinates::<f64>(lines, &header)?.into(),
+        (false, true) => read_coordinates::<Complex>(lines, &header)?.into(),
+    })
+}
+
+/// Reads the header of a real array of one row or column, and returns its length.
+pub(super) fn read_list_header(lines: &mut Lines) -> Result<usize> {
+    let header = read_header(lines, Needs::REAL)?;
+    if !header.is_array || header.rows.min(header.cols) != 1 {
+        return Err(lines.error("a list must be an array of one row or one column"));
     }
+    Ok(header.entries)
 }
 
 /// Writes an array with the fewest digits that read back as the same bits.
-pub fn write_array(out: &mut dyn Write, block: &Dense) -> io::Result<()> {
-    writeln!(out, "%%MatrixMarket matrix array real general\n{} {}", block.rows(), block.cols())?;
-    block.values().iter().try_for_each(|value| writeln!(out, "{value:e}"))
+pub fn write_array<T: Scalar>(out: &mut dyn Write, block: &Dense<T>) -> io::Result<()> {
+    let field = if T::IS_COMPLEX { "complex" } else { "real" };
+    writeln!(out, "%%MatrixMarket matrix array {field} general\n{} {}", block.rows(), block.cols())?;
+    block.values().iter().try_for_each(|value| {
+        if T::IS_COMPLEX {
+            writeln!(out, "{:e} {:e}", value.real(), value.imaginary())
+        } else {
+            writeln!(out, "{:e}", value.real())
+        }
+    })
 }
 
-fn read_header(lines: &mut Lines) -> Result<Header> {
+/// Whether the start of a file has the banner.
+pub(super) fn has_banner(start: &[u8]) -> bool {
+    start.split(|&byte| byte == b'\n').take(LAST_BANNER_LINE).any(|line| banner_words(line).is_some())
+}
+
+/// What follows `%%MatrixMarket`, in lower case.
+fn banner_words(line: &[u8]) -> Option<String> {
+    let line = String::from_utf8_lossy(line).to_ascii_lowercase();
+    let line = line.trim_start_matches('\u{feff}').trim().trim_start_matches(['%', ' ']);
+    line.strip_prefix("matrixmarket").map(str::to_owned)
+}
+
+fn read_header(lines: &mut Lines, needs: Needs) -> Result<Header> {
     let banner = loop {
-        if !lines.advance()? || lines.number() > LAST_BANNER_LINE {
-            let cause = "no Matrix Market banner, such as \"%%MatrixMarket matrix coordinate real general\"; \
-                         other formats, and gzip, are known by the ending of the file's name";
-            return Err(Error::at_line(lines.path(), 1, cause));
+        if !lines.advance()? || lines.number() > LAST_BANNER_LINE as u64 {
+            return Err(Error::at_line(lines.path(), 1, NO_BANNER));
         }
-        let line = String::from_utf8_lossy(lines.line()).trim().to_ascii_lowercase();
-        if let Some(rest) = line.trim_start_matches(['%', ' ']).strip_prefix("matrixmarket") {
-            break rest.to_owned();
+        if let Some(words) = banner_words(lines.line()) {
+            break words;
         }
     };
     if banner.contains('\r') {
@@ -96,26 +108,30 @@ fn read_header(lines: &mut Lines) -> Result<Header> {
         _ => return Err(unknown(layout, "coordinate or array")),
     };
     let has_values = match field {
-        "real" | "double" | "integer" => true,
+        "real" | "double" | "float" | "integer" | "unsigned-integer" | "complex" => true,
         "pattern" if !is_array => false,
-        "complex" => return Err(lines.error("the matrix is complex; hotloop works in real numbers only")),
-        _ => return Err(unknown(field, "real, integer or (for coordinates) pattern")),
+        _ => return Err(unknown(field, "real, complex, integer or (for coordinates) pattern")),
     };
+    let is_complex = field == "complex";
+    needs.check_kind(is_complex).map_err(|cause| lines.error(cause))?;
     let symmetry = match symmetry {
         "general" => Symmetry::General,
-        "symmetric" | "hermitian" => Symmetry::Symmetric,
+        "symmetric" => Symmetry::Symmetric,
+        "hermitian" => Symmetry::Hermitian,
         "skew-symmetric" => Symmetry::Skew,
-        _ => return Err(unknown(symmetry, "general, symmetric or skew-symmetric")),
+        _ => return Err(unknown(symmetry, "general, symmetric, skew-symmetric or hermitian")),
     };
-    if !advance_to_data(lines)? {
-        return Err(lines.error("the file ends before its size line"));
+    while lines.advance()? {
+        if fields(lines.line(), b' ').next().is_some() {
+            let header = Header { is_array, has_values, is_complex, symmetry, rows: 0, cols: 0, entries: 0 };
+            return read_sizes(lines, header, needs).map_err(|cause| lines.error(cause));
+        }
     }
-    let header = Header { is_array, has_values, symmetry, rows: 0, cols: 0, entries: 0 };
-    read_sizes(lines, header).map_err(|cause| lines.error(cause))
+    Err(lines.error("the file ends before its size line"))
 }
 
-fn read_sizes(lines: &Lines, header: Header) -> Result<Header, String> {
-    let sizes = data_words(lines).map(whole).collect::<Result<Vec<_>, _>>()?;
+fn read_sizes(lines: &Lines, header: Header, needs: Needs) -> Result<Header, String> {
+    let sizes = fields(lines.line(), b' ').map(whole).collect::<Result<Vec<_>, _>>()?;
     let (rows, cols, listed) = match (header.is_array, &sizes[..]) {
         (true, &[rows, cols]) => (rows, cols, 0),
         (false, &[rows, cols, entries]) => (rows, cols, entries),
@@ -135,88 +151,55 @@ fn read_sizes(lines: &Lines, header: Header) -> Result<Header, String> {
     let entries = match header.symmetry {
         _ if !header.is_array => listed,
         Symmetry::General => rows * cols,
-        Symmetry::Symmetric => rows * (rows + 1) / 2,
+        Symmetry::Symmetric | Symmetry::Hermitian => rows * (rows + 1) / 2,
         Symmetry::Skew => rows * rows.saturating_sub(1) / 2,
     };
     check_shape(rows, cols, entries)?;
+    needs.check_shape(rows, cols)?;
     Ok(Header { rows, cols, entries, ..header })
 }
 
-/// The words before any comment.
-fn data_words<'a>(lines: &'a Lines) -> impl Iterator<Item = &'a [u8]> {
-    lines.words().take_while(|word| word[0] != b'%')
-}
-
-fn advance_to_data(lines: &mut Lines) -> Result<bool> {
-    while lines.advance()? {
-        if data_words(lines).next().is_some() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
-}
-
-/// Hands each data line's words to `take`, and holds the file to its header.
-fn read_entries(
+/// Reads the data lines, and holds the file to its header.
+fn read_entries<const INDICES: usize, T: Scalar, E: Send>(
     lines: &mut Lines,
     header: &Header,
-    mut take: impl FnMut([&[u8]; 3], u64) -> Result<(), String>,
-) -> Result<()> {
-    let (width, form) = match header {
-        Header { is_array: true, .. } => (1, "one value"),
-        Header { has_values: false, .. } => (2, "\"row column\""),
-        _ => (3, "\"row column value\", with spaces between"),
+    make: impl Fn([i64; INDICES], T) -> Result<E, String> + Sync,
+) -> Result<Listing<E>> {
+    let form = match header {
+        Header { is_array: true, is_complex: false, .. } => "one value",
+        Header { is_array: true, .. } => "\"real imaginary\"",
+        Header { has_values: false, .. } => "\"row column\"",
+        Header { is_complex: false, .. } => "\"row column value\", with spaces between",
+        _ => "\"row column real imaginary\", with spaces between",
     };
-    let (promised, mut shortest) = (header.entries, usize::MAX);
-    for found in 0..promised {
-        if !advance_to_data(lines)? {
-            return Err(lines
-                .error(format!("the file ends after {found} of its {promised} entries; it was cut short")));
-        }
-        let (mut words, mut count) = ([&[][..]; 3], 0);
-        for word in data_words(lines) {
-            words[count.min(2)] = word;
-            count += 1;
-        }
-        if count != width {
-            return Err(lines.error(format!("expected {form}, found {}", quoted(lines.line()))));
-        }
-        // A program that writes many long values leaves a shorter one at the very end only if it was stopped.
-        let length = words[width - 1].len() - usize::from(words[width - 1][0] == b'-');
-        if !lines.is_finished() && found.min(shortest) >= MANY && length < shortest {
-            return Err(
-                lines.error("the file seems cut short in a number; if it is whole, end it with a line break")
-            );
-        }
-        shortest = shortest.min(length);
-        take(words, lines.number()).map_err(|cause| lines.error(cause))?;
-    }
-    if advance_to_data(lines)? {
-        return Err(lines.error(format!("there are more entries than the {promised} that the header gives")));
-    }
-    Ok(())
+    let syntax =
+        Syntax { has_values: header.has_values, promised: Some(header.entries), ..Syntax::spaced(form) };
+    records::read(lines, syntax, make)
 }
 
-fn read_array(lines: &mut Lines, header: &Header) -> Result<Dense> {
-    let mut values = Vec::new();
-    read_entries(lines, header, |[word, ..], _| real(word).map(|value| values.push(value)))?;
-    let Some(mirror) = header.symmetry.mirror() else { return Dense::new(header.rows, header.cols, values) };
-    let (n, gap) = (header.rows, usize::from(header.symmetry == Symmetry::Skew));
-    let mut a = Dense::try_zeros(n, n)?;
-    for ((i, j), value) in (0..n).flat_map(|j| (j + gap..n).map(move |i| (i, j))).zip(values) {
-        a[(j, i)] = mirror * value;
+fn read_array<T: Scalar>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
+    let listing = read_entries(lines, header, |[], value: T| Ok(value))?;
+    let &Header { rows, cols, symmetry, .. } = header;
+    if symmetry == Symmetry::General {
+        return Dense::new(rows, cols, with_threads(|| listing.concat())?).map(Matrix::Dense);
+    }
+    let gap = usize::from(symmetry == Symmetry::Skew);
+    let positions = (0..rows).flat_map(|j| (j + gap..rows).map(move |i| (i, j)));
+    let mut a = Dense::try_filled_with_zeros(rows, rows)?;
+    for (at, ((i, j), &value)) in positions.zip(listing.iter()).enumerate() {
+        let on_its_line = |cause| Error::at_line(lines.path(), listing.line_of(at), cause);
+        symmetry.entry(i as u32, j as u32, value).map_err(on_its_line)?;
+        a[(j, i)] = symmetry.mirror(value);
         a[(i, j)] = value;
     }
-    Ok(a)
+    Ok(Matrix::Dense(a))
 }
 
-fn read_coordinates(lines: &mut Lines, header: &Header) -> Result<Csr> {
-    let mut entries = Entries::new(header.symmetry.mirror());
-    read_entries(lines, header, |[row, column, value], line| {
-        let i = index(whole(row)?, "row", header.rows)?;
-        let j = index(whole(column)?, "column", header.cols)?;
-        entries.push(i, j, if header.has_values { real(value)? } else { 1.0 }, line)
+fn read_coordinates<T: Scalar>(lines: &mut Lines, header: &Header) -> Result<Matrix<T>> {
+    let &Header { rows, cols, symmetry, .. } = header;
+    let entries = read_entries(lines, header, move |[row, column], value| {
+        symmetry.entry(index(row, "row", rows)?, index(column, "column", cols)?, value)
     })?;
     let remedy = "write \"general\" in the banner, or remove one triangle";
-    entries.into_matrix(header.rows, header.cols, lines.path(), remedy)
+    into_matrix(entries, (rows, cols), symmetry, lines.path(), remedy).map(Matrix::Sparse)
 }

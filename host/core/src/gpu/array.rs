@@ -133,18 +133,25 @@ impl Stream {
     /// A caller's array as a kernel's input. It may be aligned to no more than its element.
     pub fn view<'a, T: Plain>(&self, slice: DeviceSlice<'a, T>) -> Result<In<'a, T>> {
         // SAFETY: the slice borrows this memory for `'a`, and it is on this card.
-        self.owns(slice.span).map(|()| unsafe { In::from_raw_parts(slice.address(), slice.len()) })
+        self.admit::<T>(slice.span).map(|()| unsafe { In::from_raw_parts(slice.address(), slice.len()) })
     }
 
     /// A caller's array as a kernel's output. It may be aligned to no more than its element.
     pub fn view_mut<'a, T: Plain>(&self, slice: DeviceSliceMut<'a, T>) -> Result<Out<'a, T>> {
         // SAFETY: the slice borrows this memory alone for `'a`, and it is on this card.
-        self.owns(slice.span).map(|()| unsafe { Out::from_raw_parts(slice.address(), slice.len()) })
+        self.admit::<T>(slice.span).map(|()| unsafe { Out::from_raw_parts(slice.address(), slice.len()) })
     }
 
-    fn owns(&self, span: Span) -> Result<()> {
+    fn admit<T>(&self, span: Span) -> Result<()> {
         if span.card != self.driver.card_identity() {
             return Err(Error::Input("the array is on another card than the solver".into()));
+        }
+        // Kernels load a complex number whole, which asks more than Rust's alignment.
+        if !span.address.is_multiple_of(size_of::<T>()) {
+            return Err(Error::Input(format!(
+                "an array on the card must be aligned to {} bytes",
+                size_of::<T>()
+            )));
         }
         Ok(())
     }

@@ -14,6 +14,9 @@ use super::Card;
 use super::driver::{Driver, Entry, Handle, Memory};
 use crate::{Error, Result};
 
+/// New memory: NaN in either precision, or an index out of bounds, but not the all ones that kernels use as a mark.
+const FRESH: [u8; 4] = 0xfffb_0001_u32.to_ne_bytes();
+
 type Step = Arc<dyn Fn() + Send + Sync>;
 
 /// What the streams of one emulated card share.
@@ -39,6 +42,7 @@ impl Emulator {
             multiprocessors: 3,
             memory_bytes: 4 << 30,
             l2_bytes: 1 << 20,
+            single_speedup: 2,
             // The least of any card that runs each build.
             shared_bytes: [64 << 10, 99 << 10, 99 << 10][(arch as usize - 70) / 10],
         };
@@ -99,8 +103,11 @@ impl Driver for Emulator {
         }
         // SAFETY: `bytes` is not zero.
         let start = NonNull::new(unsafe { alloc::alloc(layout(bytes)) }).expect("host memory");
-        // SAFETY: the range was just allocated. All ones is NaN, or an index out of bounds.
-        unsafe { start.write_bytes(u8::MAX, bytes) };
+        // SAFETY: the range was just allocated.
+        unsafe { std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>().as_ptr(), bytes) }
+            .iter_mut()
+            .zip(FRESH.iter().cycle())
+            .for_each(|(byte, &value)| _ = byte.write(value));
         Ok(start)
     }
 

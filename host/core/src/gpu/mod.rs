@@ -90,6 +90,8 @@ pub struct Card {
     pub l2_bytes: usize,
     /// The most shared memory that one block can have.
     pub shared_bytes: usize,
+    /// How many times faster it computes in single precision than in double.
+    pub single_speedup: u32,
 }
 
 /// An open card. Clones are cheap, and share it.
@@ -116,7 +118,7 @@ impl Gpu {
     }
 
     /// Has the driver compile these kernels now, and not at their first use. A card for which it cannot is thus known
-    /// before any work is given to it.
+    /// before any work is given to it. The direct solver's longest kernels still wait for their first use.
     pub fn load(self, workloads: &[Workload]) -> Result<Self> {
         let mut modules = workloads.iter().flat_map(|workload| workload.modules());
         modules.try_for_each(|&module| self.0.driver.load(module)).map(|()| self)

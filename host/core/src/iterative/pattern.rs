@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use crate::matrix::{Csr, check_limit};
+use crate::matrix::{Csr, check_limit, transpose_pattern};
 use crate::{Result, memory};
 
 /// The entries that repay handing a task to another thread.
@@ -123,51 +123,7 @@ impl Pattern {
 
     /// The transpose, and where each of its entries lies here.
     pub fn transpose(&self) -> (Self, Vec<u32>) {
-        // A task owns a stretch of the columns, and reads only the bands of rows that reach into it.
-        let (band, stretch) = (self.band(), self.cols.div_ceil(2 * rayon::current_num_threads()).max(1));
-        let bands: Vec<_> = (0..self.rows().div_ceil(band))
-            .into_par_iter()
-            .map(|number| {
-                let rows = number * band..self.rows().min((number + 1) * band);
-                let columns =
-                    &self.columns[self.offsets[rows.start] as usize..self.offsets[rows.end] as usize];
-                (rows, columns.iter().fold((u32::MAX, 0), |(low, high), &j| (low.min(j), high.max(j))))
-            })
-            .collect();
-        let entries_in = |first: usize| {
-            let wanted = first..first + stretch;
-            let near = bands
-                .iter()
-                .filter(move |(_, (low, high))| (*low as usize) < first + stretch && *high as usize >= first);
-            let entries =
-                near.flat_map(|(rows, _)| rows.clone()).flat_map(|i| self.span(i).map(move |k| (i, k)));
-            entries.filter(move |&(_, k)| wanted.contains(&(self.columns[k] as usize)))
-        };
-
-        let mut offsets = vec![0; self.cols + 1];
-        offsets[1..].par_chunks_mut(stretch).enumerate().for_each(|(task, lengths)| {
-            entries_in(task * stretch)
-                .for_each(|(_, k)| lengths[self.columns[k] as usize - task * stretch] += 1);
-        });
-        for j in 0..self.cols {
-            offsets[j + 1] += offsets[j];
-        }
-        let (mut columns, mut sources) = (vec![0; self.nnz()], vec![0; self.nnz()]);
-        let (mut columns_left, mut sources_left) = (&mut columns[..], &mut sources[..]);
-        let share = |first: usize| {
-            let length = (offsets[self.cols.min(first + stretch)] - offsets[first]) as usize;
-            Some((first, columns_left.split_off_mut(..length)?, sources_left.split_off_mut(..length)?))
-        };
-        let tasks: Vec<_> = (0..self.cols).step_by(stretch).filter_map(share).collect();
-        tasks.into_par_iter().for_each(|(first, columns, sources)| {
-            let mut next =
-                Vec::from_iter(offsets[first..].iter().take(stretch).map(|start| start - offsets[first]));
-            entries_in(first).for_each(|(i, k)| {
-                let at = &mut next[self.columns[k] as usize - first];
-                (columns[*at as usize], sources[*at as usize]) = (i as u32, k as u32);
-                *at += 1;
-            });
-        });
+        let [offsets, columns, sources] = transpose_pattern(self.cols, &self.offsets, &self.columns);
         (Self { cols: self.rows(), offsets, columns }, sources)
     }
 
@@ -225,7 +181,12 @@ mod tests {
             let a = Csr::from_entries(rows, cols, (0..entries).map(entry).collect()).unwrap();
             let (Pattern { cols, offsets, columns }, sources) = Pattern::of(&a).transpose();
             let values = sources.iter().map(|&k| a.values()[k as usize]).collect();
-            assert_eq!(Csr::new(cols, offsets, columns, values).unwrap(), a.transpose());
+            let swapped = (0..rows).flat_map(|i| a.entries(i).map(move |(j, value)| (j, i, value)));
+            let mut swapped = Vec::from_iter(swapped);
+            swapped.sort_by_key(|entry| entry.0);
+            let found = Csr::new(cols, offsets, columns, values).unwrap();
+            let found = (0..found.rows()).flat_map(|j| found.entries(j).map(move |(i, value)| (j, i, value)));
+            assert!(found.eq(swapped));
         }
     }
 }

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
-use super::{Scalar, zeroed};
+use super::sort::{Entry, PART_ENTRIES, Rows};
+use super::{Complex, Scalar, to_complex, transpose_pattern, zeroed};
 use crate::process::with_threads;
 use crate::{Error, Result, memory};
 
@@ -20,6 +21,11 @@ pub struct Csr<T = f64> {
 impl Csr {
     /// The most rows, columns or entries that a matrix may have.
     pub const LIMIT: usize = i32::MAX as usize;
+
+    pub(super) fn into_complex(self) -> Result<Csr<Complex>> {
+        let Self { cols, offsets, columns, values } = self;
+        Ok(Csr { cols, offsets, columns, values: to_complex(values)? })
+    }
 }
 
 impl<T: Scalar> Csr<T> {
@@ -46,29 +52,55 @@ impl<T: Scalar> Csr<T> {
     }
 
     /// Builds from `(row, column, value)` in any order. Repeated positions are summed in the order given.
-    pub fn from_entries(rows: usize, cols: usize, mut entries: Vec<(u32, u32, T)>) -> Result<Self> {
-        check_limit(rows.max(cols).max(entries.len()))?;
-        memory::ensure(size_of_val(&entries[..]) + 4 * rows, "the matrix")?;
+    pub fn from_entries(rows: usize, cols: usize, entries: Vec<(u32, u32, T)>) -> Result<Self> {
         with_threads(|| {
-            entries.par_sort_by_key(|&(i, j, _)| (i, j));
-            Ok(())
-        })?;
-        let mut offsets = vec![0; rows + 1];
-        let mut columns = Vec::with_capacity(entries.len());
-        let mut values = Vec::with_capacity(entries.len());
-        for repeats in entries.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)) {
-            let (i, j, _) = repeats[0];
-            if i as usize >= rows || j as usize >= cols {
+            let is_outside = |entry: &&Entry<T>| entry.0 as usize >= rows || entry.1 as usize >= cols;
+            if let Some((i, j, _)) = entries.par_iter().with_min_len(PART_ENTRIES).find_first(is_outside) {
                 return Err(Error::Input(format!("entry ({i}, {j}) lies outside a {rows} x {cols} matrix")));
             }
-            offsets[i as usize + 1] += 1;
-            columns.push(j);
-            values.push(repeats.iter().map(|entry| entry.2).sum());
+            let parts = entries.par_chunks(PART_ENTRIES).map(<[_]>::to_vec);
+            Self::from_parts(rows, cols, entries.len(), parts)
+        })
+    }
+
+    /// As [`Csr::from_entries`], for `count` entries that are known to lie inside the matrix.
+    pub(crate) fn from_parts(
+        rows: usize,
+        cols: usize,
+        count: usize,
+        parts: impl IndexedParallelIterator<Item = Vec<Entry<T>>>,
+    ) -> Result<Self> {
+        Self::from_mirrored_parts(rows, cols, count, parts, None::<fn(T) -> T>)
+    }
+
+    /// With a `mirror`, an entry off the diagonal also puts `mirror(value)` opposite itself, which `count` includes.
+    pub(crate) fn from_mirrored_parts(
+        rows: usize,
+        cols: usize,
+        count: usize,
+        parts: impl IndexedParallelIterator<Item = Vec<Entry<T>>>,
+        mirror: Option<impl Fn(T) -> T + Copy + Sync>,
+    ) -> Result<Self> {
+        check_limit(rows.max(cols).max(count))?;
+        memory::ensure(Rows::<T>::bytes(rows, count), "the matrix")?;
+        let Rows { offsets, columns, values, has_repeats } = Rows::sort(rows, count, parts, mirror);
+        let listed = Self { cols, offsets, columns, values };
+        if !has_repeats {
+            return Ok(listed);
         }
-        for i in 0..rows {
-            offsets[i + 1] += offsets[i];
-        }
-        Ok(Self { cols, offsets, columns, values })
+        Self::build(rows, cols, &|i, sums| {
+            for (j, value) in listed.entries(i) {
+                match sums.last_mut() {
+                    Some((last, sum)) if *last as usize == j => *sum += value,
+                    _ => sums.push((j as u32, value)),
+                }
+            }
+        })
+    }
+
+    /// For arrays that are known to pass the checks of [`Csr::new`].
+    pub(super) fn from_sorted(cols: usize, offsets: Vec<u32>, columns: Vec<u32>, values: Vec<T>) -> Self {
+        Self { cols, offsets, columns, values }
     }
 
     /// Builds in parallel. `row(i, entries)` pushes row `i` by ascending column, and is called twice for
@@ -201,27 +233,6 @@ impl<T: Scalar> Csr<T> {
     pub fn is_symmetric(&self, tolerance: f64) -> bool {
         self.rows() == self.cols && self.asymmetry(tolerance).is_none()
     }
-}
-
-/// The offsets and columns of the transpose, and where each of its entries lies in the original.
-pub(crate) fn transpose_pattern(cols: usize, offsets: &[u32], columns: &[u32]) -> [Vec<u32>; 3] {
-    let mut starts = vec![0; cols + 1];
-    for &j in columns {
-        starts[j as usize + 1] += 1;
-    }
-    for j in 0..cols {
-        starts[j + 1] += starts[j];
-    }
-    let mut next = starts.clone();
-    let (mut rows, mut sources) = (vec![0; columns.len()], vec![0; columns.len()]);
-    for (i, span) in offsets.windows(2).enumerate() {
-        for source in span[0]..span[1] {
-            let at = &mut next[columns[source as usize] as usize];
-            (rows[*at as usize], sources[*at as usize]) = (i as u32, source);
-            *at += 1;
-        }
-    }
-    [starts, rows, sources]
 }
 
 pub(crate) fn check_limit(size: usize) -> Result<()> {

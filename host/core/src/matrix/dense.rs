@@ -2,7 +2,9 @@
 
 use std::ops::{Index, IndexMut};
 
-use super::{Csr, Scalar, zeroed};
+use rayon::prelude::*;
+
+use super::{Complex, Csr, Scalar, to_complex, zeroed};
 use crate::{Error, Result};
 
 /// A matrix stored column by column, with no padding.
@@ -26,6 +28,10 @@ impl Dense {
     pub fn try_zeros(rows: usize, cols: usize) -> Result<Self> {
         Self::try_filled_with_zeros(rows, cols)
     }
+
+    pub(super) fn into_complex(self) -> Result<Dense<Complex>> {
+        Ok(Dense { rows: self.rows, cols: self.cols, values: to_complex(self.values)? })
+    }
 }
 
 impl<T: Scalar> Dense<T> {
@@ -37,6 +43,25 @@ impl<T: Scalar> Dense<T> {
             )));
         }
         Ok(Self { rows, cols, values: zeroed(rows * cols)? })
+    }
+
+    /// Takes `values` as the rows, one after another.
+    pub(crate) fn from_row_major(rows: usize, cols: usize, values: Vec<T>) -> Result<Self> {
+        /// Enough to use the whole of each cache line that is read.
+        const COLUMNS_PER_TASK: usize = 16;
+        let given = Self::new(rows, cols, values)?;
+        if rows.min(cols) <= 1 {
+            return Ok(given);
+        }
+        let mut a = Self::try_filled_with_zeros(rows, cols)?;
+        a.values.par_chunks_mut(COLUMNS_PER_TASK * rows).enumerate().for_each(|(task, columns)| {
+            for (i, row) in given.values.chunks_exact(cols).enumerate() {
+                for (column, &value) in columns.chunks_exact_mut(rows).zip(&row[task * COLUMNS_PER_TASK..]) {
+                    column[i] = value;
+                }
+            }
+        });
+        Ok(a)
     }
 
     /// The entries that are not zero.
@@ -74,12 +99,6 @@ impl<T: Copy> Dense<T> {
 
     pub(crate) fn filled(rows: usize, cols: usize, value: T) -> Self {
         Self { rows, cols, values: vec![value; rows * cols] }
-    }
-
-    /// Drops all but the first `count` columns.
-    pub(crate) fn keep_columns(&mut self, count: usize) {
-        self.cols = self.cols.min(count);
-        self.values.truncate(self.rows * self.cols);
     }
 
     pub fn rows(&self) -> usize {

@@ -1,74 +1,32 @@
 //! Sparse and dense matrices.
 
 mod csr;
+mod csr_map;
+mod cursors;
 mod dense;
 mod generators;
 mod ldu;
 mod norms;
 mod scalar;
+mod sort;
+mod system;
+mod transpose;
 
 pub use csr::Csr;
-pub(crate) use csr::{check_limit, transpose_pattern};
+pub(crate) use csr::check_limit;
+pub use csr_map::{CsrMap, CsrPattern, Storage};
+pub(crate) use cursors::Cursors;
 pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
-pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of};
+pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of, with_fma};
 pub use scalar::{Complex, FactorScalar, Scalar};
+pub(crate) use sort::{Entry, PART_ENTRIES, fresh, parts_of_rows};
+pub use system::{AnyBlock, AnySystem, Matrix, System};
+pub(crate) use transpose::transpose_pattern;
 
 use crate::{Error, Result};
-
-/// A matrix in the storage that its source had.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Matrix {
-    Sparse(Csr),
-    Dense(Dense),
-}
-
-impl Matrix {
-    /// Rows, then columns.
-    pub fn shape(&self) -> (usize, usize) {
-        match self {
-            Self::Sparse(a) => (a.rows(), a.cols()),
-            Self::Dense(a) => (a.rows(), a.cols()),
-        }
-    }
-
-    /// A dense matrix loses its zeros.
-    pub fn into_sparse(self) -> Result<Csr> {
-        match self {
-            Self::Sparse(a) => Ok(a),
-            Self::Dense(a) => a.to_sparse(),
-        }
-    }
-
-    pub fn into_dense(self) -> Result<Dense> {
-        match self {
-            Self::Dense(a) => Ok(a),
-            Self::Sparse(a) => {
-                let mut dense = Dense::try_zeros(a.rows(), a.cols())?;
-                for i in 0..a.rows() {
-                    a.entries(i).for_each(|(j, value)| dense[(i, j)] = value);
-                }
-                Ok(dense)
-            }
-        }
-    }
-}
-
-/// A matrix, with the right-hand side and starting guess that came with it.
-#[derive(Clone, Debug, PartialEq)]
-pub struct System {
-    pub matrix: Matrix,
-    pub rhs: Option<Vec<f64>>,
-    pub x0: Option<Vec<f64>>,
-}
-
-impl From<Matrix> for System {
-    fn from(matrix: Matrix) -> Self {
-        Self { matrix, rhs: None, x0: None }
-    }
-}
 
 /// Zeros, or an error where `vec!` would abort.
 pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
@@ -76,4 +34,9 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(length: usize) -> Result<Vec<T>> {
     crate::memory::ensure(bytes, "an array")?;
     bytemuck::try_zeroed_vec(length)
         .map_err(|()| Error::Machine(format!("out of memory: {bytes} bytes were refused")))
+}
+
+fn to_complex(values: Vec<f64>) -> Result<Vec<Complex>> {
+    crate::memory::ensure(size_of::<Complex>() * values.len(), "the complex values")?;
+    Ok(values.into_iter().map(Complex::from).collect())
 }

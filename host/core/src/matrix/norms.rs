@@ -94,11 +94,11 @@ impl<T: Scalar> LinearMap<T> for Dense<T> {
 /// Runs `work` compiled for the processor's own fused multiply-add, which `mul_add` otherwise reaches through a call.
 /// No result changes.
 #[inline(always)]
-fn with_fma(work: impl FnOnce()) {
+pub(crate) fn with_fma<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
         #[target_feature(enable = "avx2,fma")]
-        fn compiled_for_it(work: impl FnOnce()) {
+        fn compiled_for_it<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
         // SAFETY: both features were just detected.

@@ -5,57 +5,52 @@ mod gpu;
 
 pub(super) use cpu::CpuVectors;
 pub(crate) use gpu::{GpuVectors, MatrixOnCard, Operands};
-use hotloop_device::refinement::{MAXIMA, SAMPLES, SolutionNorms};
+use hotloop_device::refinement::{Columns, MAXIMA, SAMPLES, SolutionNorms};
 
-use super::Precision;
 use crate::Result;
 
-/// Some columns of `b` and of `x`, one trial solution, and a slot for each column that holds a residual or a step. At
-/// first the slots hold the columns' residuals.
+/// The columns that are refined together. A set of them is a bit for each.
+pub(crate) const MOST_COLUMNS: usize = Columns::MOST;
+
+pub(super) fn members(columns: u128) -> impl Iterator<Item = usize> {
+    (0..MOST_COLUMNS).filter(move |column| columns >> column & 1 == 1)
+}
+
+/// Some columns of `b` and of `x`. Each has a trial solution, and a slot that holds a residual or a step. At first the
+/// slots hold the columns' residuals.
 pub(super) trait Vectors {
     fn columns(&self) -> usize;
 
-    /// Replaces the residuals in the first `count` slots by the steps that the factors make of them. The other slots are
-    /// lost.
-    fn solve(&mut self, count: usize) -> Result<()>;
+    /// Replaces these columns' residuals by the steps that the factors make of them. The other slots are lost.
+    fn solve(&mut self, columns: u128) -> Result<()>;
 
-    /// Forms a trial solution, and leaves its residual in a slot.
-    fn evaluate(&mut self, trial: Trial) -> Result<Norms>;
+    /// Forms trial solutions, and leaves their residuals, in doubled precision, in their slots.
+    fn evaluate(&mut self, trial: Trial) -> Result<Vec<Norms>>;
 
-    /// Makes the trial solution this column of `x`.
-    fn accept(&mut self, column: usize) -> Result<()>;
+    /// Makes these columns of `x` their trial solutions.
+    fn accept(&mut self, columns: u128) -> Result<()>;
 
     /// The largest element of `A^-1 sum_c weights[c][k] (db_c - dA x_c)`, over the samples `k` of the rounding errors
     /// `dA` and `db`. All slots are lost.
     fn effect_of_rounding(&mut self, weights: &[[f64; SAMPLES]]) -> Result<f64>;
 }
 
-/// How to form a trial solution from a column of `x`, and what to keep of its residual.
+/// How to form trial solutions from columns of `x`, and what to keep of their residuals.
 #[derive(Clone, Copy)]
-pub(super) struct Trial {
-    pub column: usize,
-    /// The slot of a step to add.
-    pub step: Option<usize>,
-    /// Elements up to this size, with the unknowns scaled, become zero.
-    pub negligible: f64,
-    pub precision: Precision,
-    /// Where the residual goes. It may be the step's slot.
-    pub slot: usize,
+pub(super) struct Trial<'a> {
+    pub columns: u128,
+    /// Whether to add what their slots hold.
+    pub has_step: bool,
+    /// For every column, or for none: elements up to this size, with the unknowns scaled, become zero.
+    pub negligible: &'a [f64],
     /// Whether rows that are satisfied to round-off get zero there.
     pub only_unmet: bool,
 }
 
-impl Trial {
-    /// The column as it is, with its residual in doubled precision in the first slot.
-    pub fn of(column: usize) -> Self {
-        Self {
-            column,
-            step: None,
-            negligible: 0.0,
-            precision: Precision::Doubled,
-            slot: 0,
-            only_unmet: false,
-        }
+impl Trial<'_> {
+    /// The columns as they are.
+    pub fn of(columns: u128) -> Self {
+        Self { columns, has_step: false, negligible: &[], only_unmet: false }
     }
 }
 

@@ -1,33 +1,25 @@
-//! Nested dissection: each separator becomes one front, above the fronts of the two sides.
+//! Nested dissection: each separator is eliminated after the two sides that it parts.
 //!
 //! George (1973), "Nested dissection of a regular finite element mesh", SIAM J. Numer. Anal. 10.
-
-use std::sync::Mutex;
 
 use super::fiduccia_mattheyses::SEPARATOR;
 use super::graph::{Graph, scramble};
 use super::minimum_degree;
 use super::separator::separate;
-use super::supernode::Supernode;
-
-/// Parts, and whole problems, up to this size are ordered by minimum degree.
-const LEAF_VERTICES: usize = 256;
+use super::spares::Spares;
 
 /// The first cuts are made in this many rounds. A thread that waits within one then cannot take up a whole
 /// subtree, and hold up the cut for as long.
 const ROUNDS: usize = 4;
 
-/// The roots of the fronts that eliminate all of `graph`.
-pub fn dissect(graph: &Graph) -> Vec<Supernode> {
-    let dissection = Dissection { whole: graph, spare_numbers: Mutex::default() };
-    // Rows that touch much of the matrix would be in every separator, and hide its shape.
-    let dense_degree = 10 * graph.len().isqrt();
-    let all: Vec<u32> = (0..graph.len() as u32).collect();
-    let (dense, sparse): (Vec<u32>, Vec<u32>) =
-        all.iter().partition(|&&v| graph.degree(v as usize) > dense_degree);
-    let mut part = Part::new(graph, &all, &sparse, 0);
+/// An order for all of `graph`.
+pub fn dissect(graph: &Graph) -> Vec<u32> {
+    let dissection = Dissection { whole: graph, spare_numbers: Spares::new() };
+    let mut order = Vec::from_iter(0..graph.len() as u32);
+    let mut part = Part::new(graph, &order, &order, 0);
     (0..ROUNDS).for_each(|_| part.cut());
-    dissection.cover(dense, &all, dissection.fronts(part))
+    dissection.order(part, &mut order);
+    order
 }
 
 /// A region of the graph, by the numbers that its vertices have in the whole.
@@ -45,7 +37,7 @@ enum Shape {
 impl Part {
     /// The `members` of `graph`, whose vertices have `labels`.
     fn new(graph: &Graph, labels: &[u32], members: &[u32], seed: u64) -> Self {
-        let is_leaf = members.len() <= LEAF_VERTICES;
+        let is_leaf = members.len() <= minimum_degree::MOST_VERTICES;
         let shape = if is_leaf { Shape::Leaf } else { Shape::Uncut { graph: graph.induced(members), seed } };
         Self { labels: members.iter().map(|&v| labels[v as usize]).collect(), shape }
     }
@@ -71,61 +63,29 @@ impl Part {
 struct Dissection<'a> {
     whole: &'a Graph,
     /// Zeroed arrays as long as the whole graph, lent to the leaves.
-    spare_numbers: Mutex<Vec<Vec<u32>>>,
+    spare_numbers: Spares<Vec<u32>>,
 }
 
 impl Dissection<'_> {
-    fn fronts(&self, mut part: Part) -> Vec<Supernode> {
+    fn order(&self, mut part: Part, order: &mut [u32]) {
         match part.shape {
-            Shape::Leaf => self.leaf(&part.labels),
+            Shape::Leaf => order.copy_from_slice(&self.leaf(&part.labels)),
             Shape::Uncut { .. } => {
                 part.cut();
-                self.fronts(part)
+                self.order(part, order);
             }
             Shape::Cut { separator, halves } => {
                 let (one, other) = *halves;
-                let (mut below, mut others) = rayon::join(|| self.fronts(one), || self.fronts(other));
-                below.append(&mut others);
-                self.cover(separator, &part.labels, below)
+                let (first, rest) = order.split_at_mut(one.labels.len());
+                let (second, last) = rest.split_at_mut(other.labels.len());
+                last.copy_from_slice(&separator);
+                rayon::join(|| self.order(one, first), || self.order(other, second));
             }
         }
     }
 
-    fn leaf(&self, vertices: &[u32]) -> Vec<Supernode> {
-        let spares = || self.spare_numbers.lock().expect("no thread panics while it holds the lock");
-        let spare = spares().pop();
-        let mut numbers = spare.unwrap_or_else(|| vec![0; self.whole.len()]);
-        let roots = minimum_degree::eliminate(self.whole, vertices, &mut numbers);
-        spares().push(numbers);
-        roots
-    }
-
-    /// Makes `separator` the parent of the fronts `below` that touch it. Together they eliminate `region`.
-    fn cover(&self, separator: Vec<u32>, region: &[u32], below: Vec<Supernode>) -> Vec<Supernode> {
-        if separator.is_empty() {
-            return below;
-        }
-        let is_pivot = |v: &u32| separator.binary_search(v).is_ok();
-        let (children, mut roots): (Vec<_>, Vec<_>) =
-            below.into_iter().partition(|front| front.border.iter().any(is_pivot));
-        let mut border: Vec<u32> = children.iter().flat_map(|child| &child.border).copied().collect();
-        border.extend(separator.iter().flat_map(|&v| self.whole.neighbours(v as usize)));
-        border.sort_unstable();
-        border.dedup();
-        let mut inside = region.iter().peekable();
-        border.retain(|v| {
-            while inside.next_if(|&u| u < v).is_some() {}
-            inside.peek() != Some(&v)
-        });
-        let mut front = Supernode {
-            pivot_rows: self.whole.weight_of(&separator),
-            border_rows: self.whole.weight_of(&border),
-            vertices: separator,
-            border,
-            children: Vec::new(),
-        };
-        front.amalgamate(children);
-        roots.push(front);
-        roots
+    fn leaf(&self, vertices: &[u32]) -> Vec<u32> {
+        let order = |numbers: &mut Vec<u32>| minimum_degree::order(self.whole, vertices, numbers);
+        self.spare_numbers.lend(|| vec![0; self.whole.len()], order)
     }
 }

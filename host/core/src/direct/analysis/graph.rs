@@ -1,12 +1,16 @@
 //! Weighted graphs, built a block of vertices at a time.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
 /// Work is split by size alone, never by the number of threads, so results do not depend on that.
 const SMALLEST_BLOCK: usize = 8192;
 const MOST_BLOCKS: usize = 32;
+
+/// The fewest items worth a task, where each takes a few instructions.
+pub const LIGHT_TASK: usize = 1 << 14;
 
 /// The length of the blocks in which `vertices` are worked on in parallel.
 pub fn block_length(vertices: usize) -> usize {
@@ -142,6 +146,14 @@ pub fn pieces<T>(mut slice: &mut [T], lengths: impl Iterator<Item = usize>) -> V
     lengths.map(|length| slice.split_off_mut(..length).expect("the lengths fit the slice")).collect()
 }
 
+/// A list in which each of `items` sets one place, by its index. The other places hold their own indices.
+pub fn scatter(length: usize, items: impl IndexedParallelIterator<Item = (u32, u32)>) -> Vec<u32> {
+    let list: Vec<_> =
+        (0..length as u32).into_par_iter().with_min_len(LIGHT_TASK).map(AtomicU32::new).collect();
+    items.with_min_len(LIGHT_TASK).for_each(|(index, value)| list[index as usize].store(value, Relaxed));
+    list.into_iter().map(AtomicU32::into_inner).collect()
+}
+
 /// A partition of vertices into numbered groups.
 pub struct Groups {
     pub group_of: Vec<u32>,
@@ -158,15 +170,20 @@ impl Groups {
             group_of[v] = count;
             count += u32::from(leader as usize == v);
         }
-        let mut offsets = vec![0; count as usize + 2];
         for (v, &leader) in leaders.iter().enumerate() {
             group_of[v] = group_of[leader as usize];
-            offsets[group_of[v] as usize + 2] += 1;
         }
+        Self::by_number(group_of, count as usize)
+    }
+
+    /// Lists the members of `count` groups, ascending.
+    pub fn by_number(group_of: Vec<u32>, count: usize) -> Self {
+        let mut offsets = vec![0; count + 2];
+        group_of.iter().for_each(|&group| offsets[group as usize + 2] += 1);
         for group in 2..offsets.len() {
             offsets[group] += offsets[group - 1];
         }
-        let mut members = vec![0; leaders.len()];
+        let mut members = vec![0; group_of.len()];
         for (v, &group) in group_of.iter().enumerate() {
             let next = &mut offsets[group as usize + 1];
             members[*next as usize] = v as u32;

@@ -1,19 +1,29 @@
-//! The matching of rows to columns with the largest product, by shortest augmenting paths.
+//! The matching of rows to columns with about the largest product, and the scales that it gives.
 //!
-//! Duff and Koster (2001), "On algorithms for permuting large entries to the diagonal of a sparse matrix", SIAM J.
-//! Matrix Anal. Appl. 22.
+//! The logarithms of the entries are rounded, so that near ties are ties: telling them apart takes paths as long as the
+//! matrix, and gains nothing.
+//!
+//! Olschowka and Neumaier (1996), "A new pivoting strategy for Gaussian elimination", Linear Algebra Appl. 240.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use super::assignment::{Assignment, assign};
+use super::compress::Pattern;
+use super::graph::pieces;
+use super::path_search::{Costs, FORBIDDEN, UNMATCHED};
 use super::scaling::equilibrate;
 use crate::matrix::{Csr, Scalar};
 
-const UNMATCHED: u32 = u32::MAX;
+/// Logarithms are whole numbers, with so many to a factor of two. Costs count whole factors of two.
+const BINADE: i32 = 1 << 16;
+/// In place of the logarithm of zero.
+const ZERO: i32 = i32::MIN;
+/// The rows that a thread takes at a time.
+const ROWS_AT_ONCE: usize = 2048;
 
-/// A column for each row, and scales that make those entries 1 in size and no other entry larger.
+/// A column for each row, and scales that make those entries 1 in size and no other entry above 2.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Matching {
     pub column_of_row: Vec<u32>,
@@ -23,196 +33,166 @@ pub struct Matching {
     pub unmatched: Vec<usize>,
 }
 
-/// Finds the entries, one in each row and column, whose product is largest in size.
+/// Finds the entries, one in each row and column, whose product is largest in size, to within a factor of 2 for each row.
 /// Where every such product is zero, as many of them as possible are not.
 ///
 /// Where the scales would pass the range of doubles, those of [`equilibrate`] take their place.
 pub fn match_rows<T: Scalar>(matrix: &Csr<T>) -> Matching {
-    match_part(matrix, false)
+    match_rows_telling(matrix, &|_| ())
+}
+
+/// As [`match_rows`]. If no row is left over, `on_perfect` sees their columns before the scales are worked out.
+pub fn match_rows_telling<T: Scalar>(matrix: &Csr<T>, on_perfect: &dyn Fn(&[u32])) -> Matching {
+    match_part(matrix, false, on_perfect)
 }
 
 /// With `is_symmetric`, the rows and the columns that stay unmatched are the same (Duff and Pralet).
-pub(super) fn match_part<T: Scalar>(matrix: &Csr<T>, is_symmetric: bool) -> Matching {
+pub(super) fn match_part<T: Scalar>(
+    matrix: &Csr<T>,
+    is_symmetric: bool,
+    on_perfect: &dyn Fn(&[u32]),
+) -> Matching {
     let n = matrix.rows();
     assert_eq!(n, matrix.cols(), "the matrix must be square");
-    let mut assignment = Assignment::complete(matrix, |_, _| true);
+    let logarithm = |value: &T| match value.abs() {
+        0.0 => ZERO,
+        size => (size.min(f64::MAX).log2() * f64::from(BINADE)).round() as i32,
+    };
+    let logarithms: Vec<i32> = matrix.values().par_iter().with_min_len(ROWS_AT_ONCE).map(logarithm).collect();
+    let pattern = Pattern { offsets: matrix.offsets(), columns: matrix.columns() };
+    let sizes = Sizes { pattern, logarithms: &logarithms };
+    let matching =
+        |sizes: Sizes| if is_symmetric { sizes.symmetric_matching() } else { sizes.matching(on_perfect) };
+    let (mut assignment, mut column_exponents) = matching(sizes);
     let left_over = |partners: &[u32]| Vec::from_iter((0..n).filter(|&k| partners[k] == UNMATCHED));
     let unmatched = left_over(&assignment.row_of_column);
     if !unmatched.is_empty() {
-        // A search that fails leaves duals that bound nothing, so the part that can be matched is matched again.
-        let Assignment { column_of_row: rows, row_of_column: columns, .. } = assignment;
-        let columns = if is_symmetric { &rows } else { &columns };
-        assignment = Assignment::complete(matrix, |i, j| rows[i] != UNMATCHED && columns[j] != UNMATCHED);
-        assignment.bound_the_rest();
+        // Prices bound the scales only in a perfect matching, so the part that can be matched is matched again.
+        let (rows, columns) = (&assignment.column_of_row, &assignment.row_of_column);
+        let columns = if is_symmetric { rows } else { columns };
+        let part =
+            sizes.map(|i, j, size| if rows[i] == UNMATCHED || columns[j] == UNMATCHED { ZERO } else { size });
+        (assignment, column_exponents) = matching(Sizes { pattern, logarithms: &part });
     }
+    let row_exponents = complete_exponents(matrix, &assignment, &mut column_exponents);
     let (rows, columns) = (left_over(&assignment.column_of_row), left_over(&assignment.row_of_column));
-    let Assignment { mut column_of_row, row_duals, column_duals, .. } = assignment;
+    let mut column_of_row = assignment.column_of_row;
     rows.into_iter().zip(columns).for_each(|(i, j)| column_of_row[i] = j as u32);
 
     // Rows may gain any factor that columns lose. This one leaves both furthest from overflow.
-    let exponents = || row_duals.iter().copied().chain(column_duals.iter().map(|dual| -dual));
-    let (least, most) =
-        exponents().fold((f64::MAX, f64::MIN), |(least, most), x| (least.min(x), most.max(x)));
+    let exponents = row_exponents.iter().copied().chain(column_exponents.iter().map(|exponent| -exponent));
+    let (least, most) = exponents.fold((f64::MAX, f64::MIN), |(least, most), x| (least.min(x), most.max(x)));
+    let scales = |exponents: Vec<f64>, shift: f64| -> Vec<f64> {
+        exponents.par_iter().with_min_len(ROWS_AT_ONCE).map(|exponent| (exponent + shift).exp2()).collect()
+    };
     let shift = least.midpoint(most);
-    let row_scale: Vec<f64> = row_duals.iter().map(|dual| (dual - shift).exp()).collect();
-    let column_scale: Vec<f64> = column_duals.iter().map(|dual| (dual + shift).exp()).collect();
+    let (row_scale, column_scale) = (scales(row_exponents, -shift), scales(column_exponents, shift));
     let is_in_range = row_scale.iter().chain(&column_scale).all(|scale| scale.is_normal());
     let (row_scale, column_scale) = if is_in_range { (row_scale, column_scale) } else { equilibrate(matrix) };
     Matching { column_of_row, row_scale, column_scale, unmatched }
 }
 
-/// A partial matching, with duals under which no entry has negative slack and matched entries have none.
-struct Assignment<'a, T> {
-    matrix: &'a Csr<T>,
-    /// Minus the logarithm of each entry's size; infinite for a zero.
-    costs: Vec<f64>,
-    row_duals: Vec<f64>,
-    column_duals: Vec<f64>,
-    column_of_row: Vec<u32>,
-    row_of_column: Vec<u32>,
+/// The logarithms of the sizes of a matrix's entries.
+#[derive(Clone, Copy)]
+struct Sizes<'a> {
+    pattern: Pattern<'a>,
+    logarithms: &'a [i32],
 }
 
-impl<'a, T: Scalar> Assignment<'a, T> {
-    /// Matches as many rows as the entries allow that are `usable`.
-    fn complete(matrix: &'a Csr<T>, usable: impl Fn(usize, usize) -> bool) -> Self {
-        let mut costs: Vec<f64> = matrix.values().par_iter().map(|value| -value.abs().ln()).collect();
-        for i in 0..matrix.rows() {
-            let entries = costs[matrix.span(i)].iter_mut().zip(matrix.row(i).0);
-            entries.filter(|(_, j)| !usable(i, **j as usize)).for_each(|(cost, _)| *cost = f64::INFINITY);
-        }
-        let (mut this, mut search) = (Self::start(matrix, costs), PathSearch::new(matrix.rows()));
-        for i in Vec::from_iter((0..matrix.rows()).filter(|&i| this.column_of_row[i] == UNMATCHED)) {
-            search.augment(&mut this, i);
-        }
-        this
+impl Sizes<'_> {
+    fn row(&self, i: usize) -> impl Iterator<Item = (usize, i32)> {
+        let logarithms = &self.logarithms[self.pattern.offsets[i] as usize..];
+        self.pattern.row(i).iter().map(|&j| j as usize).zip(logarithms.iter().copied())
     }
 
-    /// Gives each unmatched row, and then each such column, the dual that makes its largest entry 1.
-    fn bound_the_rest(&mut self) {
-        let Self { matrix, row_duals, column_duals, column_of_row, row_of_column, .. } = self;
-        let costs = |i: usize| {
-            matrix.entries(i).filter(|entry| entry.1 != T::ZERO).map(|(j, value)| (j, -value.abs().ln()))
-        };
-        let mut least = vec![f64::INFINITY; matrix.cols()];
-        for i in 0..matrix.rows() {
-            if column_of_row[i] == UNMATCHED {
-                let slacks = costs(i)
-                    .filter(|&(j, _)| row_of_column[j] != UNMATCHED)
-                    .map(|(j, cost)| cost - column_duals[j]);
-                row_duals[i] = slacks.reduce(f64::min).unwrap_or(0.0);
-            }
-            costs(i).for_each(|(j, cost)| least[j] = least[j].min(cost - row_duals[i]));
-        }
-        for j in (0..matrix.cols()).filter(|&j| row_of_column[j] == UNMATCHED) {
-            column_duals[j] = if least[j].is_finite() { least[j] } else { 0.0 };
-        }
+    /// A value for each entry, from its row, its column and its logarithm.
+    fn map<V: Copy + Default + Send>(&self, value: impl Fn(usize, usize, i32) -> V + Sync) -> Vec<V> {
+        let (n, offsets) = (self.pattern.rows(), self.pattern.offsets);
+        let blocks =
+            Vec::from_iter((0..n).step_by(ROWS_AT_ONCE).map(|start| start..n.min(start + ROWS_AT_ONCE)));
+        let mut values = vec![V::default(); self.logarithms.len()];
+        let rooms =
+            pieces(&mut values, blocks.iter().map(|rows| (offsets[rows.end] - offsets[rows.start]) as usize));
+        blocks.into_par_iter().zip(rooms).for_each(|(rows, room)| {
+            let mut room = room.iter_mut();
+            rows.for_each(|i| {
+                self.row(i).zip(&mut room).for_each(|((j, size), slot)| *slot = value(i, j, size))
+            });
+        });
+        values
     }
 
-    /// Matches greedily among the entries without slack, the diagonal first.
-    fn start(matrix: &'a Csr<T>, costs: Vec<f64>) -> Self {
-        let n = matrix.rows();
-        let least = |i: usize| costs[matrix.span(i)].iter().fold(f64::MAX, |least, &cost| least.min(cost));
-        let row_duals: Vec<f64> = (0..n).into_par_iter().map(least).collect();
-        let mut column_duals = vec![f64::MAX; n];
-        for (i, row_dual) in row_duals.iter().enumerate() {
-            for (&j, cost) in matrix.row(i).0.iter().zip(&costs[matrix.span(i)]) {
-                column_duals[j as usize] = column_duals[j as usize].min(cost - row_dual);
-            }
-        }
-        let (column_of_row, row_of_column) = (vec![UNMATCHED; n], vec![UNMATCHED; n]);
-        let mut this = Self { matrix, costs, row_duals, column_duals, column_of_row, row_of_column };
-        for diagonal_only in [true, false] {
-            for i in 0..n {
-                if this.column_of_row[i] != UNMATCHED {
-                    continue;
-                }
-                let is_open = |j: usize| (j == i || !diagonal_only) && this.row_of_column[j] == UNMATCHED;
-                let tight = this.slacks(i).find(|&(j, slack)| slack == 0.0 && is_open(j));
-                if let Some((j, _)) = tight {
-                    (this.column_of_row[i], this.row_of_column[j]) = (j as u32, i as u32);
-                }
-            }
-        }
-        this
+    fn nonzeros(&self, i: usize) -> impl Iterator<Item = (usize, i32)> {
+        self.row(i).filter(|entry| entry.1 != ZERO)
     }
 
-    /// The columns of the nonzeros of row `i`, each with its slack.
-    fn slacks(&self, i: usize) -> impl Iterator<Item = (usize, f64)> {
-        let entries = self.matrix.row(i).0.iter().zip(&self.costs[self.matrix.span(i)]);
-        entries.filter(|(_, cost)| cost.is_finite()).map(move |(&j, cost)| {
-            (j as usize, (cost - self.row_duals[i] - self.column_duals[j as usize]).max(0.0))
-        })
+    fn rows(&self) -> impl IndexedParallelIterator<Item = usize> {
+        (0..self.pattern.rows()).into_par_iter().with_min_len(ROWS_AT_ONCE)
+    }
+
+    fn row_peak(&self, i: usize) -> i32 {
+        self.nonzeros(i).map(|entry| entry.1).max().unwrap_or(0)
+    }
+
+    /// The matching, and the exponents of its columns' scales.
+    fn matching(&self, on_perfect: &dyn Fn(&[u32])) -> (Assignment, Vec<f64>) {
+        let rows: Vec<i32> = self.rows().map(|i| self.row_peak(i)).collect();
+        let columns = Vec::from_iter(rows.iter().map(|_| AtomicI32::new(ZERO)));
+        self.rows().for_each(|i| {
+            for (j, size) in self.nonzeros(i).filter(|&(j, size)| size - rows[i] > columns[j].load(Relaxed)) {
+                columns[j].fetch_max(size - rows[i], Relaxed);
+            }
+        });
+        let columns = Vec::from_iter(columns.into_iter().map(AtomicI32::into_inner));
+        let costs = self.map(|i, j, size| match size {
+            ZERO => FORBIDDEN,
+            _ => ((rows[i] + columns[j] - size) / BINADE) as u16,
+        });
+        let assignment = assign(Costs { pattern: self.pattern, values: &costs }, on_perfect);
+        let exponent = |(&peak, &price): (&i32, &u64)| -f64::from(peak) / f64::from(BINADE) - price as f64;
+        let exponents = columns.iter().zip(&assignment.prices).map(exponent).collect();
+        (assignment, exponents)
+    }
+
+    /// Rounds an entry and its mirror image alike first, so that the mirror image of the matching is as good.
+    fn symmetric_matching(&self) -> (Assignment, Vec<f64>) {
+        let halves: Vec<i32> = self.rows().map(|i| (self.row_peak(i) + 1) >> 1).collect();
+        let rounded = self.map(|i, j, size| match size {
+            ZERO => ZERO,
+            _ => (size - halves[i] - halves[j]) / BINADE * BINADE,
+        });
+        let (assignment, mut exponents) = Sizes { logarithms: &rounded, ..*self }.matching(&|_| ());
+        exponents.iter_mut().zip(halves).for_each(|(x, half)| *x -= f64::from(half) / f64::from(BINADE));
+        (assignment, exponents)
     }
 }
 
-/// Dijkstra's search over columns, with arrays that are reused from row to row.
-struct PathSearch {
-    distances: Vec<f64>,
-    reached_from: Vec<u32>,
-    reached: Vec<u32>,
-    /// The bits of a distance, the order of arrival (so that ties go breadth first), and the column.
-    queue: BinaryHeap<Reverse<(u64, u32, u32)>>,
-}
-
-impl PathSearch {
-    fn new(n: usize) -> Self {
-        Self {
-            distances: vec![f64::INFINITY; n],
-            reached_from: vec![0; n],
-            reached: Vec::new(),
-            queue: BinaryHeap::new(),
+/// The exponents of the rows' scales, which make matched entries 1. Each unmatched row, and then each such column, gets
+/// the one that makes its largest entry 1.
+fn complete_exponents<T: Scalar>(matrix: &Csr<T>, assignment: &Assignment, columns: &mut [f64]) -> Vec<f64> {
+    let is_matched = |j: usize| assignment.row_of_column[j] != UNMATCHED;
+    let nonzeros = |i: usize| matrix.entries(i).filter(|entry| entry.1 != T::ZERO);
+    let to_one = |value: T, other: f64| -value.abs().log2() - other;
+    let of_row = |(i, &j): (usize, &u32)| match j {
+        UNMATCHED => {
+            let bounds =
+                nonzeros(i).filter(|&(j, _)| is_matched(j)).map(|(j, value)| to_one(value, columns[j]));
+            bounds.reduce(f64::min).unwrap_or(0.0)
         }
-    }
-
-    /// Matches row `root` along the cheapest path to a free column, if there is one.
-    fn augment<T: Scalar>(&mut self, assignment: &mut Assignment<T>, root: usize) {
-        self.reached.clear();
-        self.queue.clear();
-        let Some((mut j, length)) = self.shortest_path(assignment, root) else {
-            // No later path can lead through these columns either.
-            self.reached.iter().for_each(|&j| self.distances[j as usize] = f64::NEG_INFINITY);
-            return;
-        };
-        assignment.row_duals[root] += length;
-        for &j in &self.reached {
-            let lead = length - std::mem::replace(&mut self.distances[j as usize], f64::INFINITY);
-            if lead > 0.0 {
-                assignment.column_duals[j as usize] -= lead;
-                assignment.row_duals[assignment.row_of_column[j as usize] as usize] += lead;
+        _ => to_one(matrix.get(i, j as usize), columns[j as usize]),
+    };
+    let rows: Vec<f64> =
+        assignment.column_of_row.par_iter().with_min_len(ROWS_AT_ONCE).enumerate().map(of_row).collect();
+    if assignment.row_of_column.contains(&UNMATCHED) {
+        let mut bounds = vec![f64::INFINITY; columns.len()];
+        for (i, &row) in rows.iter().enumerate() {
+            for (j, value) in nonzeros(i).filter(|&(j, _)| !is_matched(j)) {
+                bounds[j] = bounds[j].min(to_one(value, row));
             }
         }
-        while j != UNMATCHED {
-            let i = self.reached_from[j as usize];
-            assignment.row_of_column[j as usize] = i;
-            j = std::mem::replace(&mut assignment.column_of_row[i as usize], j);
+        for j in (0..columns.len()).filter(|&j| !is_matched(j)) {
+            columns[j] = if bounds[j].is_finite() { bounds[j] } else { 0.0 };
         }
     }
-
-    /// The nearest free column and its distance.
-    fn shortest_path<T: Scalar>(&mut self, assignment: &Assignment<T>, root: usize) -> Option<(u32, f64)> {
-        let (mut end, mut length) = (None, f64::INFINITY);
-        let (mut i, mut so_far) = (root, 0.0);
-        loop {
-            for (j, slack) in assignment.slacks(i) {
-                let distance = so_far + slack;
-                if distance < length && distance < self.distances[j] {
-                    (self.distances[j], self.reached_from[j]) = (distance, i as u32);
-                    self.reached.push(j as u32);
-                    if assignment.row_of_column[j] == UNMATCHED {
-                        (end, length) = (Some(j as u32), distance);
-                    } else {
-                        self.queue.push(Reverse((distance.to_bits(), self.reached.len() as u32, j as u32)));
-                    }
-                }
-            }
-            let mut nearest = std::iter::from_fn(|| self.queue.pop())
-                .map(|Reverse((bits, _, j))| (f64::from_bits(bits), j as usize));
-            match nearest.find(|&(distance, j)| distance == self.distances[j]) {
-                Some((distance, j)) if distance < length => {
-                    (i, so_far) = (assignment.row_of_column[j] as usize, distance);
-                }
-                _ => return end.map(|j| (j, length)),
-            }
-        }
-    }
+    rows
 }

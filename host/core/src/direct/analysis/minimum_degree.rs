@@ -3,52 +3,23 @@
 //! George and Liu (1989), "The evolution of the minimum degree ordering algorithm", SIAM Review 31.
 
 use super::graph::Graph;
-use super::supernode::{Supernode, join_alike};
 
-/// Eliminates `vertices` and returns the roots of their fronts.
+/// A vertex's number and its height each fit a byte.
+pub const MOST_VERTICES: usize = 256;
+
+/// An order for at most [`MOST_VERTICES`] `vertices`.
 ///
 /// `numbers` has a zero for each vertex of `graph`, and is left so.
-pub fn eliminate(graph: &Graph, vertices: &[u32], numbers: &mut [u32]) -> Vec<Supernode> {
-    let count = vertices.len();
-    let (labels, mut pattern) = local_pattern(graph, vertices, numbers);
-    let order = pattern.eliminate(count);
-    let mut steps = vec![0; count];
-    order.iter().enumerate().for_each(|(step, &v)| steps[v] = step);
-
-    let border_of = |v: usize| {
-        let mut border: Vec<u32> = ones(pattern.row(v)).map(|u| labels[u]).collect();
-        border.sort_unstable();
-        border
-    };
-    let weights: Vec<usize> = labels.iter().map(|&label| graph.weights[label as usize] as usize).collect();
-    let mut waiting: Vec<Vec<Supernode>> = (0..count).map(|_| Vec::new()).collect();
-    let mut roots = Vec::new();
-    for &v in &order {
-        let mut front = Supernode {
-            vertices: vec![labels[v]],
-            border: Vec::new(),
-            pivot_rows: weights[v],
-            border_rows: ones(pattern.row(v)).map(|u| weights[u]).sum(),
-            children: Vec::new(),
-        };
-        front.amalgamate(std::mem::take(&mut waiting[v]));
-        match ones(pattern.row(v)).take_while(|&u| u < count).min_by_key(|&u| steps[u]) {
-            Some(parent) => waiting[parent].push(front),
-            None => roots.push(front),
-        }
-    }
-    // Borders are listed only now, since most fronts have been merged away.
-    let mut unlisted: Vec<&mut Supernode> = roots.iter_mut().collect();
-    while let Some(front) = unlisted.pop() {
-        let last = front.vertices[front.vertices.len() - 1];
-        front.border = border_of(vertices.partition_point(|&label| label < last));
-        unlisted.extend(&mut front.children);
-    }
-    join_alike(roots)
+pub fn order(graph: &Graph, vertices: &[u32], numbers: &mut [u32]) -> Vec<u32> {
+    local_pattern(graph, vertices, numbers)
+        .eliminate(vertices.len())
+        .into_iter()
+        .map(|v| vertices[v])
+        .collect()
 }
 
-/// The ascending `vertices` followed by their other neighbours, and the rows of the former in that numbering.
-fn local_pattern(graph: &Graph, vertices: &[u32], numbers: &mut [u32]) -> (Vec<u32>, Pattern) {
+/// The rows of `vertices`, in a numbering that puts them before their other neighbours.
+fn local_pattern(graph: &Graph, vertices: &[u32], numbers: &mut [u32]) -> Pattern {
     let mut labels = Vec::new();
     for &v in vertices.iter().chain(vertices.iter().flat_map(|&v| graph.neighbours(v as usize))) {
         if numbers[v as usize] == 0 {
@@ -65,7 +36,7 @@ fn local_pattern(graph: &Graph, vertices: &[u32], numbers: &mut [u32]) -> (Vec<u
         }
     }
     labels.iter().for_each(|&v| numbers[v as usize] = 0);
-    (labels, Pattern { words, bits })
+    Pattern { words, bits }
 }
 
 struct Pattern {
@@ -78,18 +49,21 @@ impl Pattern {
         &self.bits[v * self.words..][..self.words]
     }
 
-    /// The order of elimination. Each row is left as the pattern of its column of L.
+    /// The order of elimination.
     fn eliminate(&mut self, count: usize) -> Vec<usize> {
-        // The degree above the vertex's number, so that one minimum finds both.
-        let key = |row: &[u64], v: usize| {
+        // The degree, then the height in the tree, then the vertex's number, so that one minimum finds all. Ties that go
+        // to the lowest vertex keep a band from becoming a chain.
+        let key = |row: &[u64], height: i32, v: usize| {
             let degree: u32 = row.iter().map(|word| word.count_ones()).sum();
-            (degree.min(0x7ffe) << 16) as i32 | v as i32
+            (degree.min(0x7ffe) << 16) as i32 | height << 8 | v as i32
         };
-        let mut keys: Vec<i32> = (0..count).map(|v| key(self.row(v), v)).collect();
+        let height = |key: i32| key >> 8 & 0xff;
+        let mut keys: Vec<i32> = (0..count).map(|v| key(self.row(v), 0, v)).collect();
         let mut column = vec![0; self.words];
         let mut order = Vec::with_capacity(count);
         for _ in 0..count {
-            let v = (keys.iter().fold(i32::MAX, |least, &key| least.min(key)) & 0xffff) as usize;
+            let least = keys.iter().fold(i32::MAX, |least, &key| least.min(key));
+            let v = (least & 0xff) as usize;
             keys[v] = i32::MAX;
             order.push(v);
             column.copy_from_slice(self.row(v));
@@ -98,7 +72,7 @@ impl Pattern {
                 row.iter_mut().zip(&column).for_each(|(word, fill)| *word |= fill);
                 row[u / 64] &= !(1 << (u % 64));
                 row[v / 64] &= !(1 << (v % 64));
-                keys[u] = key(row, u);
+                keys[u] = key(row, height(keys[u]).max(height(least) + 1), u);
             }
         }
         order

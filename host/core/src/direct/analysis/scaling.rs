@@ -88,3 +88,35 @@ pub fn balance<T: Scalar>(matrix: &Csr<T>) -> (Vec<f64>, Vec<f64>) {
     let columns = scales.split_off(rows);
     (scales, columns)
 }
+
+/// Row and column scales, each the other's reciprocal, that give mirrored entries the same size along a spanning tree. `None`
+/// if they would change little, or pass the range of doubles.
+///
+/// A slight excess of one triangle, kept up along a band, makes the inverse grow exponentially. No scaling that looks at
+/// nearby entries sees that.
+pub fn symmetrise<T: Scalar>(matrix: &Csr<T>) -> Option<(Vec<f64>, Vec<f64>)> {
+    /// The spread of the exponents.
+    const USEFUL: std::ops::Range<f64> = 16.0..1800.0;
+    let (mut exponents, mut queue, mut next) = (vec![f64::NAN; matrix.rows()], Vec::new(), 0);
+    for root in 0..matrix.rows() {
+        if exponents[root].is_nan() {
+            exponents[root] = 0.0;
+            queue.push(root);
+        }
+        while let Some(&i) = queue.get(next) {
+            for (j, value) in matrix.entries(i) {
+                let excess = || (value.abs().log2() - matrix.get(j, i).abs().log2()) / 2.0;
+                if let Some(excess) = exponents[j].is_nan().then(excess).filter(|excess| excess.is_finite()) {
+                    exponents[j] = exponents[i] - excess;
+                    queue.push(j);
+                }
+            }
+            next += 1;
+        }
+    }
+    let (least, most) =
+        exponents.iter().fold((0.0f64, 0.0f64), |(least, most), &x| (least.min(x), most.max(x)));
+    let scales =
+        |sign: f64| exponents.iter().map(|x| (sign * (x - least.midpoint(most)).round()).exp2()).collect();
+    USEFUL.contains(&(most - least)).then(|| (scales(-1.0), scales(1.0)))
+}

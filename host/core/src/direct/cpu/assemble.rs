@@ -1,167 +1,246 @@
-//! Assembly of one front: its children's update matrices, then the matrix's own entries.
+//! Assembly of one front: its children's update matrices, and the matrix's own entries.
+
+use std::borrow::Cow;
 
 use hotloop_device::direct::{NO_VARIABLE, Side, WINDOW};
 use rayon::prelude::*;
 
-use super::FrontValues;
+use super::Sources;
+use super::slots::Slots;
 use crate::direct::Kind;
-use crate::direct::analysis::AssemblyTree;
-use crate::direct::factoriser::FactorInput;
+use crate::direct::delay::Update;
 use crate::direct::front::Front;
 use crate::matrix::FactorScalar;
 
-/// Finds the slots of a front's variables, on one side.
-pub(super) struct Slots {
-    first_own: u32,
-    /// The slots of the own variables.
-    own: Vec<u32>,
-    /// The others, with their slots, in ascending order.
-    others: Vec<(u32, u32)>,
-}
-
-impl Slots {
-    pub fn new(front: &Front, tree: &AssemblyTree, side: Side) -> Self {
-        let mut slots =
-            Self { first_own: front.own.start, own: vec![0; front.own.len()], others: Vec::new() };
-        for (variable, slot) in front.variables(tree, side).zip(0..) {
-            if front.own.contains(&variable) {
-                slots.own[(variable - front.own.start) as usize] = slot;
-            } else if variable != NO_VARIABLE {
-                slots.others.push((variable, slot));
-            }
-        }
-        slots.others.sort_unstable();
-        slots
-    }
-
-    pub fn of(&self, variable: u32) -> usize {
-        let other = || self.others[self.others.partition_point(|other| other.0 < variable)].1;
-        self.own.get(variable.wrapping_sub(self.first_own) as usize).copied().unwrap_or_else(other) as usize
-    }
-
-    /// For each variable that `child` passes, its slot here and its place there, in ascending order of slot.
-    pub fn of_child(&self, child: &Front, tree: &AssemblyTree, side: Side) -> Vec<(usize, usize)> {
-        let mut pairs: Vec<_> =
-            child.variables(tree, side).skip(child.pivots).map(|v| self.of(v)).zip(0..).collect();
-        pairs.sort_unstable();
-        pairs
-    }
-}
-
-/// A child's update matrix, and where its rows and columns go.
-struct Child<'a, F> {
-    update: &'a [F],
-    order: usize,
-    rows: Vec<(usize, usize)>,
-    /// Empty where they are the rows.
-    columns: Vec<(usize, usize)>,
-}
-
-/// The columns that one task assembles.
+/// The columns in one thread's task, and the entries below which there is only one task.
 const STRIPE: usize = WINDOW;
+const SERIAL: usize = 1 << 16;
+/// The matrix's values lie in another order, so each is asked for this many entries early.
+const LOOKAHEAD: usize = 24;
+/// A child's rows are added as runs of neighbouring slots, if there are enough of them and the runs are this long.
+const FEWEST_ROWS: usize = 32;
+const SHORTEST_RUN: usize = 5;
 
-/// Adds the children to a panel or an update matrix, whose first row and column are slot `first`.
-fn extend_add<F: FactorScalar>(
-    target: &mut [F],
-    height: usize,
-    first: usize,
-    children: &[Child<F>],
-    kind: Kind,
-    part: Part,
-) {
-    let stripe = |(s, columns): (usize, &mut [F])| {
-        let left = first + s * STRIPE;
-        let right = left + columns.len() / height;
-        for child in children {
-            let (down, across) = match (kind, part) {
-                (Kind::Lu, Part::Upper) => (&child.columns, &child.rows),
-                (Kind::Lu, _) => (&child.rows, &child.columns),
-                _ => (&child.rows, &child.rows),
-            };
-            let from =
-                |slots: &[(usize, usize)], start: usize| slots.partition_point(|&(slot, _)| slot < start);
-            for &(j, there) in &across[from(across, left)..from(across, right)] {
-                let top = match (kind, part) {
-                    (Kind::Lu, Part::Update) => first,
-                    (Kind::Lu, _) => left,
-                    _ => j,
-                };
-                let column = &mut columns[(j - left) * height..][..height];
-                for &(i, here) in &down[from(down, top)..] {
-                    let swaps = if kind == Kind::Lu { part == Part::Upper } else { here < there };
-                    column[i - first] += child.update
-                        [if swaps { there + here * child.order } else { here + there * child.order }];
-                }
-            }
-        }
+#[inline(always)]
+fn prefetch<T>(_place: *const T) {
+    // SAFETY: a prefetch reads nothing, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch(_place.cast(), std::arch::x86_64::_MM_HINT_T0)
     };
-    if !target.is_empty() {
-        target.par_chunks_mut(STRIPE * height).with_min_len(1 + 1024 / height).enumerate().for_each(stripe);
+}
+
+/// Where each run of consecutive `slots` ends. Empty if they are too short to repay their loops.
+fn run_ends(slots: &[u32]) -> Vec<usize> {
+    let ends = || (1..=slots.len()).filter(|&end| slots.get(end) != Some(&(slots[end - 1] + 1)));
+    if slots.len() < FEWEST_ROWS || ends().count() * SHORTEST_RUN > slots.len() {
+        Vec::new()
+    } else {
+        ends().collect()
     }
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Part {
+pub(super) enum Target {
     Lower,
+    /// LU's second panel.
     Upper,
     Update,
 }
 
-pub(super) fn assemble<F: FactorScalar>(
-    input: FactorInput<F::Double>,
-    front: &Front,
-    finished: &[FrontValues<F>],
-    scales: &[[f64; 2]],
-) -> FrontValues<F> {
-    let (kind, tree, shape) = (input.problem.kind, &input.problem.tree, front.shape());
-    let (height, order, pivots) = (shape.height() as usize, shape.update_order() as usize, front.pivots);
-    let rows = Slots::new(front, tree, Side::Row);
-    let lu_columns = (kind == Kind::Lu).then(|| Slots::new(front, tree, Side::Column));
-    let child = |&c: &usize| Child {
-        update: &finished[c].update,
-        order: input.fronts[c].shape().update_order() as usize,
-        rows: rows.of_child(&input.fronts[c], tree, Side::Row),
-        columns: lu_columns
-            .as_ref()
-            .map_or(Vec::new(), |columns| columns.of_child(&input.fronts[c], tree, Side::Column)),
-    };
-    let children: Vec<Child<F>> = front.children.iter().map(child).collect();
+/// A finished front, with its update matrix.
+pub(super) struct Child<F> {
+    pub front: Front,
+    pub update: Vec<F>,
+}
 
-    let mut values = FrontValues {
-        lower: vec![F::ZERO; front.panel_len()],
-        upper: vec![F::ZERO; if kind == Kind::Cholesky { 0 } else { front.panel_len() }],
-        update: vec![F::ZERO; front.update_len()],
-        inverses: Vec::new(),
-    };
-    extend_add(&mut values.lower, height, 0, &children, kind, Part::Lower);
-    extend_add(&mut values.update, order, pivots, &children, kind, Part::Update);
-    if kind == Kind::Lu {
-        extend_add(&mut values.upper, height, 0, &children, kind, Part::Upper);
+pub(super) struct Assembly<'a, F: FactorScalar> {
+    sources: Sources<'a, F>,
+    front: &'a Front,
+    children: &'a [Child<F>],
+    rows: Slots<'a>,
+    columns: Slots<'a>,
+}
+
+impl<'a, F: FactorScalar> Assembly<'a, F> {
+    pub fn new(sources: Sources<'a, F>, front: &'a Front, children: &'a [Child<F>]) -> Self {
+        let [rows, columns] =
+            [Side::Row, Side::Column].map(|side| Slots::new(front, &sources.problem.tree, side));
+        Self { sources, front, children, rows, columns }
     }
 
-    let mut add = |v: u32, w: u32, value: F::Double| {
-        let (i, j) = (rows.of(v), lu_columns.as_ref().unwrap_or(&rows).of(w));
-        let (i, j) = if kind == Kind::Lu { (i, j) } else { (i.max(j), i.min(j)) };
-        let entry = if i.min(j) >= pivots {
-            &mut values.update[i - pivots + (j - pivots) * order]
-        } else if j < pivots && i / WINDOW >= j / WINDOW {
-            &mut values.lower[i + j * height]
-        } else {
-            &mut values.upper[j + i * height]
-        };
-        *entry += F::from_double(value * scales[v as usize][0] * scales[w as usize][1]);
-    };
-    for v in front.own.clone() {
-        let row = tree.order[v as usize] as usize;
-        for (column, value) in input.matrix.entries(row) {
-            let w = input.problem.column_variables[column];
-            if w >= v {
-                add(v, w, value);
-            }
-            if w > v && kind == Kind::Lu {
-                add(w, v, input.matrix.get(column, row));
+    /// The part of the front that holds entry `(i, j)`, and its row and column there, as slots.
+    #[inline(always)]
+    fn place(&self, i: usize, j: usize) -> (Target, usize, usize) {
+        match i.min(j) < self.front.pivots {
+            false => (Target::Update, i, j),
+            true if j < self.front.pivots && i / WINDOW >= j / WINDOW => (Target::Lower, i, j),
+            true => (Target::Upper, j, i),
+        }
+    }
+
+    /// Sets the panels. `upper` is empty but for LU.
+    pub fn fill_panels(&self, lower: &mut [F], upper: &mut [F]) {
+        self.extend_add(Target::Lower, lower);
+        self.extend_add(Target::Upper, upper);
+        let height = self.front.height();
+        self.each_entry(|target, i, j, value| match target {
+            Target::Lower => lower[i + j * height] += value,
+            Target::Upper => upper[i + j * height] += value,
+            Target::Update => {}
+        });
+    }
+
+    /// Sets the update matrix, or for a symmetric kind its lower triangle. Leaves it alone, and says so, if it would be zero.
+    pub fn fill_update(&self, update: &mut [F]) -> bool {
+        if self.children.is_empty() && self.front.delayed().is_empty() {
+            return false;
+        }
+        self.extend_add(Target::Update, update);
+        let (pivots, order) = (self.front.pivots, self.front.update_order());
+        if !self.front.delayed().is_empty() {
+            self.each_entry(|target, i, j, value| {
+                if target == Target::Update {
+                    update[i - pivots + (j - pivots) * order] += value;
+                }
+            });
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn each_entry(&self, mut visit: impl FnMut(Target, usize, usize, F)) {
+        let (Sources { problem, values, scales, listed, .. }, front) = (self.sources, self.front);
+        let (border, is_lu) = (&problem.tree.borders[front.border.clone()], problem.kind == Kind::Lu);
+        for (own, v) in front.own.clone().enumerate() {
+            for at in listed.in_fronts.span(v) {
+                if let Some(later) = listed.in_fronts.entries.get(at + LOOKAHEAD) {
+                    prefetch(values.as_ptr().wrapping_add(later.source as usize));
+                }
+                let entry = listed.in_fronts.entries[at];
+                let other = entry.other() as usize;
+                let w = other
+                    .checked_sub(front.own.len())
+                    .map_or(front.own.start + entry.other(), |beyond| border[beyond]);
+                let ((i, row), (j, column)) =
+                    if entry.side() == Side::Row { ((own, v), (other, w)) } else { ((other, w), (own, v)) };
+                let value = F::from_double(
+                    values[entry.source as usize] * scales[row as usize][0] * scales[column as usize][1],
+                );
+                let (i, j) = (self.rows.of_index(i), self.columns.of_index(j));
+                let (target, row, column) =
+                    if is_lu { self.place(i, j) } else { self.place(i.max(j), i.min(j)) };
+                visit(target, row, column, value.mirror(i < j && problem.is_hermitian()));
             }
         }
     }
-    values
+
+    /// Sets a part of the front to the sum of the children.
+    fn extend_add(&self, target: Target, values: &mut [F]) {
+        let (first, height) = if target == Target::Update {
+            (self.front.pivots, self.front.update_order())
+        } else {
+            (0, self.front.height())
+        };
+        let stripe = |(s, columns): (usize, &mut [F])| {
+            if target == Target::Update && s > 0 && self.sources.problem.kind != Kind::Lu {
+                columns.chunks_mut(height).for_each(|column| column[s * STRIPE..].fill(F::ZERO));
+            } else {
+                columns.fill(F::ZERO);
+            }
+            let mut stripe = Stripe { target, left: first + s * STRIPE, first, height, columns };
+            for child in self.children {
+                match self.rows.of_child(&child.front, self.sources.border_slots) {
+                    Cow::Borrowed(slots) => self.add_in_order(&mut stripe, child, slots),
+                    Cow::Owned(rows) => self.add_amended(&mut stripe, child, &rows),
+                }
+            }
+        };
+        match values.len() {
+            0 => {}
+            1..SERIAL => values.chunks_mut(STRIPE * height).enumerate().for_each(stripe),
+            _ => values.par_chunks_mut(STRIPE * height).with_max_len(1).enumerate().for_each(stripe),
+        }
+    }
+
+    /// The first slot that a stripe holds of column `j`.
+    #[inline(always)]
+    fn top(&self, stripe: &Stripe<F>, j: usize) -> usize {
+        match (self.sources.problem.kind, stripe.target) {
+            (Kind::Lu, Target::Upper) => self.front.pivots.min(stripe.left + STRIPE),
+            (Kind::Lu, Target::Lower) => stripe.left,
+            (Kind::Lu, Target::Update) => stripe.first,
+            _ => j,
+        }
+    }
+
+    /// The child's rows and columns have the same `slots`, which ascend.
+    fn add_in_order(&self, stripe: &mut Stripe<F>, child: &Child<F>, slots: &[u32]) {
+        let (order, is_lu) = (child.front.update_order(), self.sources.problem.kind == Kind::Lu);
+        let from = |start: usize| slots.partition_point(|&slot| (slot as usize) < start);
+        let lu_top = if is_lu { from(self.top(stripe, 0)) } else { 0 };
+        let columns = from(stripe.left)..from(stripe.right());
+        let ends =
+            if stripe.target == Target::Upper || columns.len() < 2 { Vec::new() } else { run_ends(slots) };
+        for there in columns {
+            let (top, first, target) = (if is_lu { lu_top } else { there }, stripe.first, stripe.target);
+            let column = stripe.column(slots[there] as usize);
+            if target == Target::Upper {
+                (top..slots.len())
+                    .for_each(|here| column[slots[here] as usize] += child.update[there + here * order]);
+            } else if !ends.is_empty() {
+                let (values, mut start) = (&child.update[there * order..], top);
+                for &end in &ends[ends.partition_point(|&end| end <= top)..] {
+                    let run = &mut column[slots[start] as usize - first..][..end - start];
+                    run.iter_mut().zip(&values[start..end]).for_each(|(sum, &value)| *sum += value);
+                    start = end;
+                }
+            } else {
+                for (&slot, &value) in slots[top..].iter().zip(&child.update[top + there * order..]) {
+                    column[slot as usize - first] += value;
+                }
+            }
+        }
+    }
+
+    fn add_amended(&self, stripe: &mut Stripe<F>, child: &Child<F>, rows: &[u32]) {
+        let columns = self.columns.of_child(&child.front, self.sources.border_slots);
+        let update = Update {
+            problem: self.sources.problem,
+            values: &child.update,
+            order: child.front.update_order(),
+        };
+        let (is_upper, first) = (stripe.target == Target::Upper, stripe.first);
+        let (down, across) = if is_upper { (&columns[..], rows) } else { (rows, &columns[..]) };
+        for (there, &j) in across.iter().enumerate() {
+            if (stripe.left..stripe.right()).contains(&(j as usize)) {
+                let (top, column) = (self.top(stripe, j as usize), stripe.column(j as usize));
+                for (here, &i) in
+                    down.iter().enumerate().filter(|&(_, &i)| i != NO_VARIABLE && i as usize >= top)
+                {
+                    column[i as usize - first] +=
+                        if is_upper { update.get(there, here) } else { update.get(here, there) };
+                }
+            }
+        }
+    }
+}
+
+/// Some columns of a panel or an update matrix, whose first row is slot `first`.
+struct Stripe<'a, F> {
+    target: Target,
+    left: usize,
+    first: usize,
+    height: usize,
+    columns: &'a mut [F],
+}
+
+impl<F> Stripe<'_, F> {
+    fn right(&self) -> usize {
+        self.left + self.columns.len() / self.height
+    }
+
+    fn column(&mut self, slot: usize) -> &mut [F] {
+        &mut self.columns[(slot - self.left) * self.height..][..self.height]
+    }
 }

@@ -1,132 +1,196 @@
-//! The factoriser on the CPU: a batch's fronts in parallel, and faer's products within each.
+//! The factoriser on the CPU: subtrees in parallel, and faer's products within large fronts.
 
 mod assemble;
 mod eliminate;
+mod jobs;
+mod part;
+mod pool;
 mod product;
+mod slots;
 mod substitute;
 mod window;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use hotloop_device::direct::{PivotLimits, WindowPivots};
-use rayon::prelude::*;
+use hotloop_device::Scalar as _;
+use hotloop_device::direct::WINDOW;
 
-use super::Kind;
-use super::factoriser::{FactorInput, Factoriser};
-use super::front::{Front, roots};
+use self::jobs::Jobs;
+use self::part::{Halt, Part, Scratch, factor_len};
+use self::pool::Pool;
+use super::delay::{Pivoting, Update};
+use super::determinant::PivotProduct;
+use super::entries::Listed;
+use super::factoriser::{FactorInput, Factoriser, Factors, Run};
+use super::front::{Family, Front};
 use super::problem::Problem;
-use super::schedule::{Batch, Schedule};
-use crate::matrix::{Csr, Dense, FactorScalar};
+use super::schur::add_root;
+use super::summary::Census;
+use crate::matrix::{Complex, Dense, FactorScalar};
 use crate::{Result, memory, products};
 
-/// For the lists of a front's slots, and its outcomes.
-const SLOT_BYTES: usize = 128;
-
-/// A front's values, laid out as on the GPU. Cholesky has no `upper`, and LDLt none once accepted.
-#[derive(Default)]
-struct FrontValues<F> {
-    lower: Vec<F>,
-    upper: Vec<F>,
-    update: Vec<F>,
-    /// LDLt's `D^-1`: each pivot's diagonal entry, and the one below.
-    inverses: Vec<[F; 2]>,
+/// What fronts are made from.
+#[derive(Clone, Copy)]
+struct Sources<'a, F: FactorScalar> {
+    problem: &'a Problem<F::Double>,
+    values: &'a [F::Double],
+    scales: &'a [[f64; 2]],
+    listed: &'a Listed,
+    border_slots: &'a [u32],
+    pool: &'a Pool<F>,
 }
 
-pub(super) struct CpuFactoriser<F> {
-    planned: Vec<Batch>,
+pub(super) struct CpuFactoriser<F: FactorScalar> {
+    family: Family,
+    jobs: Jobs,
+    listed: Listed,
+    border_slots: Vec<u32>,
     scales: Vec<[f64; 2]>,
-    values: Vec<FrontValues<F>>,
-    /// The batch that is not yet accepted.
-    attempt: Vec<FrontValues<F>>,
-    accepted: Vec<Batch>,
-    seconds: Vec<f64>,
-    last_accepted: Instant,
+    pool: Pool<F>,
+    /// For each job: the values of its factors if no pivot is delayed, those factors, and its slots' values in a solve.
+    factor_lens: Vec<usize>,
+    parts: Vec<Mutex<Part<F>>>,
+    vectors: Vec<Mutex<Vec<F>>>,
+    complement: Option<Dense<F::Double>>,
+}
+
+/// A job waits for no lock: it takes only its own, and those of jobs that have ended.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl<F: FactorScalar> CpuFactoriser<F> {
-    pub fn new(problem: &Problem<F::Double>) -> Result<Self> {
+    /// About the bytes that it takes, with one thread. Each further one holds the update matrices of a subtree.
+    pub fn bytes(FactorInput { problem, matrix }: FactorInput<F::Double>) -> usize {
+        let (tree, family) = (&problem.tree, Family::of(&problem.tree));
+        let (mut factors, mut held, mut peak) = (0, 0, 0);
+        for f in 0..tree.parent.len() {
+            let front = Front::of(tree, f);
+            (factors, held) =
+                (factors + factor_len(&front, problem.kind) + 3 * front.pivots, held + front.update_len());
+            peak = peak.max(held + front.scratch_len(problem.kind));
+            held -= family
+                .children(f as u32)
+                .iter()
+                .map(|&c| Front::of(tree, c as usize).update_len())
+                .sum::<usize>();
+        }
+        size_of::<F>() * (factors + peak)
+            + Listed::bytes(problem, matrix)
+            + 4 * tree.borders.len()
+            + 128 * tree.parent.len()
+    }
+
+    pub fn new(input: FactorInput<F::Double>) -> Result<Self> {
         products::prepare()?;
-        let fronts = Front::all_of(&problem.tree);
-        let factor_len: usize = fronts.iter().map(|front| front.factor_len(problem.kind)).sum();
-        // Whole levels would double the memory, and large fronts keep the cores busy one at a time.
-        let work_limit = (factor_len / 4).max(1 << 23);
-        let schedule = Schedule::new(&fronts, &roots(&problem.tree), problem.kind, work_limit, usize::MAX);
-        memory::ensure(size_of::<F>() * (factor_len + schedule.work_len), "the factorisation")?;
-        let (scales, values, attempt, accepted, seconds) = Default::default();
+        memory::ensure(Self::bytes(input), "the factorisation")?;
+        let (problem, family) = (input.problem, Family::of(&input.problem.tree));
+        let jobs = Jobs::new(problem, &family);
+        let len_of = |&f: &u32| factor_len(&Front::of(&problem.tree, f as usize), problem.kind);
         Ok(Self {
-            planned: schedule.batches,
-            scales,
-            values,
-            attempt,
-            accepted,
-            seconds,
-            last_accepted: Instant::now(),
+            listed: Listed::of(problem, input.matrix)?,
+            border_slots: slots::border_slots(&problem.tree),
+            scales: Vec::new(),
+            pool: Pool::default(),
+            factor_lens: jobs.jobs.iter().map(|job| job.fronts.iter().map(len_of).sum()).collect(),
+            parts: jobs.jobs.iter().map(|_| Mutex::default()).collect(),
+            vectors: jobs.jobs.iter().map(|_| Mutex::default()).collect(),
+            complement: None,
+            family,
+            jobs,
         })
+    }
+
+    fn sources<'a>(&'a self, FactorInput { problem, matrix }: FactorInput<'a, F::Double>) -> Sources<'a, F> {
+        let Self { scales, listed, border_slots, pool, .. } = self;
+        Sources { problem, values: problem.assembled(matrix).values(), scales, listed, border_slots, pool }
+    }
+
+    fn factor_job(&self, sources: Sources<F>, pivoting: Pivoting, job: usize) -> Result<Census, Halt> {
+        let (start, tree, fronts) = (Instant::now(), &sources.problem.tree, &self.jobs.jobs[job].fronts);
+        let (mut part, mut scratch) = (locked(&self.parts[job]), Scratch::default());
+        part.clear(self.factor_lens[job])?;
+        for &f in fronts {
+            scratch.children.extend(self.family.children(f).iter().map(|&c| {
+                match self.jobs.homes[c as usize].map(|k| k as usize) {
+                    [home, place] if home == job => part.child(place),
+                    [home, place] => locked(&self.parts[home]).child(place),
+                }
+            }));
+            let mut front = Front::of(tree, f as usize);
+            front.inherit(
+                scratch.children.iter().flat_map(|child| child.front.handed_on()).copied().collect(),
+            );
+            part.factor(sources, pivoting, (front, None), &mut scratch)?;
+        }
+        for (place, _) in fronts.iter().enumerate().filter(|&(_, &f)| tree.parent[f as usize].is_none()) {
+            part.finish_root(sources, pivoting, place, &mut scratch)?;
+        }
+        let (mut census, level) = (Census::default(), self.jobs.jobs[job].level);
+        census.count(0, sources.problem.kind, part.held.iter().map(|held| &held.front));
+        // Jobs of the last level share the threads. Above it, they are few and each uses many.
+        let sharing =
+            if fronts.len() > 1 { rayon::current_num_threads().min(self.jobs.jobs.len()) } else { 1 };
+        *census.level(0) = super::Level {
+            level,
+            seconds: start.elapsed().as_secs_f64() / sharing as f64,
+            ..*census.level(0)
+        };
+        Ok(census)
     }
 }
 
 impl<F: FactorScalar> Factoriser<F::Double> for CpuFactoriser<F> {
-    fn load(&mut self, problem: &Problem<F::Double>, _: &Csr<F::Double>) -> Result<()> {
-        self.scales = problem.variable_scales();
+    fn is_single(&self) -> bool {
+        F::IS_SINGLE
+    }
+
+    fn load(&mut self, input: FactorInput<F::Double>) -> Result<()> {
+        self.scales = input.problem.variable_scales();
         Ok(())
     }
 
-    fn begin(&mut self) -> Vec<Batch> {
-        (self.values, self.accepted, self.seconds) = Default::default();
-        self.last_accepted = Instant::now();
-        self.planned.clone()
-    }
-
-    fn eliminate(
-        &mut self,
-        input: FactorInput<F::Double>,
-        batch: &Batch,
-        limits: PivotLimits,
-    ) -> Result<Vec<WindowPivots>> {
-        self.attempt.clear();
-        // Delayed pivots go past the plan, and other threads take memory too.
-        let bytes = |front: &Front| {
-            size_of::<F>()
-                * (front.factor_len(input.problem.kind)
-                    + front.scratch_len(input.problem.kind)
-                    + front.update_len())
-                + SLOT_BYTES * (front.pivots + front.passed())
-        };
-        memory::ensure(batch.fronts.iter().map(|&f| bytes(&input.fronts[f])).sum(), "the factorisation")?;
-        self.values.resize_with(input.fronts.len(), FrontValues::default);
-        let eliminate = |&f: &usize| {
-            let mut values = assemble::assemble(input, &input.fronts[f], &self.values, &self.scales);
-            let outcomes = values.eliminate(input.fronts[f].shape(), input.problem.kind, limits);
-            (values, outcomes)
-        };
-        let outcomes: Vec<Vec<WindowPivots>>;
-        (self.attempt, outcomes) = batch.fronts.par_iter().with_max_len(1).map(eliminate).unzip();
-        Ok(outcomes.concat())
-    }
-
-    fn accept(&mut self, input: FactorInput<F::Double>, batch: &Batch) -> Result<()> {
-        for &child in batch.fronts.iter().flat_map(|&f| &input.fronts[f].children) {
-            self.values[child].update = Vec::new();
+    fn factor(&mut self, input: FactorInput<F::Double>, run: Run) -> Result<Option<Factors>> {
+        let (problem, sources, census) = (input.problem, self.sources(input), Mutex::new(Census::default()));
+        let factor_job =
+            |job| self.factor_job(sources, run.pivoting, job).map(|of_job| locked(&census).add(&of_job));
+        match self.jobs.upward(0..self.jobs.stages(), &self.jobs.counts(), factor_job) {
+            Ok(()) => {}
+            Err(Halt::NotDefinite) => return Ok(None),
+            Err(Halt::Failed(error)) => return Err(error),
         }
-        self.attempt.par_iter_mut().zip(&batch.fronts).with_max_len(1).for_each(|(values, &f)| {
-            values.update_passed(input.fronts[f].shape(), input.problem.kind);
-            if input.problem.kind == Kind::Ldlt {
-                values.upper = Vec::new();
+        let mut factors =
+            Factors { census: std::mem::take(&mut locked(&census)), negative: 0, null: Vec::new() };
+        let mut complement = (problem.kept() > 0)
+            .then(|| Dense::try_filled_with_zeros(problem.kept(), problem.kept()))
+            .transpose()?;
+        let mut parts = Vec::from_iter(self.parts.iter().map(locked));
+        for part in &parts {
+            factors.negative += part.negative;
+            factors.null.extend(part.held.iter().flat_map(|held| held.front.null()));
+        }
+        if let Some(sum) = &mut complement {
+            // In an order that the cut into jobs does not change.
+            let mut roots = Vec::from_iter(
+                parts.iter_mut().flat_map(|part| &mut part.held).filter(|held| !held.update.is_empty()),
+            );
+            roots.sort_by_key(|held| held.front.border.start);
+            for held in roots {
+                add_root(
+                    sum,
+                    &held.front,
+                    Update {
+                        problem,
+                        values: &std::mem::take(&mut held.update),
+                        order: held.front.update_order(),
+                    },
+                );
             }
-        });
-        batch.fronts.iter().zip(self.attempt.drain(..)).for_each(|(&f, values)| self.values[f] = values);
-        self.accepted.push(batch.clone());
-        self.seconds.push(std::mem::replace(&mut self.last_accepted, Instant::now()).elapsed().as_secs_f64());
-        Ok(())
-    }
-
-    fn update_matrix(&self, input: FactorInput<F::Double>, front: usize) -> Result<Dense<F::Double>> {
-        let order = input.fronts[front].shape().update_order() as usize;
-        Dense::new(order, order, self.values[front].update.iter().map(|value| value.to_double()).collect())
-    }
-
-    fn finish(&mut self) -> Result<Vec<f64>> {
-        Ok(std::mem::take(&mut self.seconds))
+        }
+        drop(parts);
+        self.complement = complement;
+        Ok(Some(factors))
     }
 
     fn solve(
@@ -135,7 +199,37 @@ impl<F: FactorScalar> Factoriser<F::Double> for CpuFactoriser<F> {
         block: &mut Dense<F::Double>,
         transposed: bool,
     ) -> Result<()> {
-        substitute::solve(input, &self.accepted, &self.values, block, transposed);
-        Ok(())
+        substitute::solve(self, self.sources(input), block, transposed)
+    }
+
+    fn pivot_product(&self, problem: &Problem<F::Double>) -> Result<PivotProduct> {
+        let (mut product, parts) = (PivotProduct::ONE, Vec::from_iter(self.parts.iter().map(locked)));
+        let mut fronts =
+            Vec::from_iter(parts.iter().flat_map(|part| part.held.iter().map(move |held| (part, held))));
+        fronts.sort_by_cached_key(|(_, held)| held.front.head().min());
+        for (part, held) in fronts {
+            let pivots = held.first_pivot..held.first_pivot + held.front.pivots;
+            let windows =
+                part.inverses[pivots.clone()].chunks(WINDOW).zip(part.places[pivots].chunks(WINDOW));
+            for (window, (inverses, places)) in windows.enumerate() {
+                let mut k = 0;
+                while let Some(&[diagonal, below]) =
+                    inverses.get(k).filter(|&&inverse| inverse != [F::ZERO; 2])
+                {
+                    let of_pair =
+                        || diagonal * inverses[k + 1][0] - below * below.mirror(problem.is_hermitian());
+                    let (factor, width) = if below == F::ZERO { (diagonal, 1) } else { (of_pair(), 2) };
+                    product
+                        .include(Complex::new(factor.to_double().real(), factor.to_double().imaginary()), 0);
+                    k += width;
+                }
+                product.places.extend(held.front.pivot_variables(window, &places[..k]));
+            }
+        }
+        Ok(product)
+    }
+
+    fn take_complement(&mut self) -> Option<Dense<F::Double>> {
+        self.complement.take()
     }
 }

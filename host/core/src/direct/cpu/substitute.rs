@@ -1,150 +1,367 @@
-//! Forward and backward substitution, a batch's fronts in parallel.
+//! Forward and backward substitution, by the jobs that factored.
+//!
+//! For a Hermitian matrix the way down works on conjugates, as on the GPU.
 
+use std::convert::Infallible;
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use hotloop_device::Scalar as _;
 use hotloop_device::direct::{NO_VARIABLE, Side, WINDOW};
 use rayon::prelude::*;
 
-use super::FrontValues;
-use super::assemble::Slots;
-use super::product::{assign, subtract, view, view_mut};
-use super::window::times_inverse;
+use super::part::{Held, Part};
+use super::product::{Subtract, view, view_mut};
+use super::slots::Slots;
+use super::window::inverse_row;
+use super::{CpuFactoriser, Sources, locked};
+use crate::Result;
+use crate::accuracy::nearest_power_of_two;
 use crate::direct::Kind;
-use crate::direct::factoriser::FactorInput;
-use crate::direct::schedule::Batch;
-use crate::matrix::{Dense, FactorScalar};
+use crate::matrix::{Dense, FactorScalar, norm_inf_of, with_fma, zeroed};
 
 /// The elements in one thread's task.
-const CHUNK: usize = 1 << 14;
+const CHUNK: usize = 1 << 12;
+/// From this many products on, a window's rows below go to the library.
+const LARGE: usize = 1 << 12;
+
+/// The solutions by variable, with neighbouring columns. Jobs on several threads write it.
+struct Solved<'a, F> {
+    start: *mut F,
+    len: usize,
+    borrow: PhantomData<&'a mut [F]>,
+}
+
+// SAFETY: the methods say which thread may touch which element.
+unsafe impl<F: Send> Sync for Solved<'_, F> {}
+
+impl<F: Copy> Solved<'_, F> {
+    /// # Safety
+    /// No other thread may be writing the element.
+    #[inline(always)]
+    unsafe fn get(&self, at: usize) -> F {
+        assert!(at < self.len);
+        // SAFETY: in bounds, and the caller's duty.
+        unsafe { self.start.add(at).read() }
+    }
+
+    /// # Safety
+    /// No other thread may be using the element.
+    #[inline(always)]
+    unsafe fn set(&self, at: usize, value: F) {
+        assert!(at < self.len);
+        // SAFETY: in bounds, and the caller's duty.
+        unsafe { self.start.add(at).write(value) }
+    }
+}
+
+struct Solve<'a, F: FactorScalar> {
+    factoriser: &'a CpuFactoriser<F>,
+    sources: Sources<'a, F>,
+    side: Side,
+    columns: usize,
+    /// As `solved`.
+    loads: &'a [F],
+    solved: Solved<'a, F>,
+}
 
 /// Scales `block` and brings it into the order of the variables, substitutes, and brings the result back.
 pub(super) fn solve<F: FactorScalar>(
-    input: FactorInput<F::Double>,
-    batches: &[Batch],
-    values: &[FrontValues<F>],
+    factoriser: &CpuFactoriser<F>,
+    sources: Sources<F>,
     block: &mut Dense<F::Double>,
     transposed: bool,
-) {
-    let problem = input.problem;
+) -> Result<()> {
+    let (problem, columns) = (sources.problem, block.cols());
+    if block.values().is_empty() {
+        return Ok(());
+    }
     let (scale_before, scale_after) = problem.scaling.around_solve(transposed);
     let (before, after) = if transposed {
         (&problem.tree.order, &problem.row_variables)
     } else {
         (&problem.variable_rows, &problem.column_variables)
     };
-    let mut ordered = Dense::filled(block.rows(), block.cols(), F::ZERO);
-    for c in 0..block.cols() {
-        let (from, to) = (block.column(c), ordered.column_mut(c).par_iter_mut().with_min_len(CHUNK));
-        to.zip(before).for_each(|(to, &i)| *to = F::from_double(from[i as usize] * scale_before[i as usize]));
+    // Single precision has too little range for a residual.
+    let unit = |c: usize| {
+        if F::IS_SINGLE {
+            nearest_power_of_two(norm_inf_of(block.rows(), |i| block[(i, c)].abs() * scale_before[i]))
+        } else {
+            1.0
+        }
+    };
+    let units = Vec::from_iter((0..columns).map(unit));
+    let (mut loads, mut solved): (Vec<F>, Vec<F>) =
+        (zeroed(block.values().len())?, zeroed(problem.tree.order.len() * columns)?);
+    loads.par_chunks_mut(columns).with_min_len(CHUNK / columns).zip(before).for_each(|(to, &i)| {
+        let load = |c: usize| F::from_double(block[(i as usize, c)] * scale_before[i as usize] / units[c]);
+        to.iter_mut()
+            .enumerate()
+            .for_each(|(c, to)| *to = load(c).mirror(problem.is_hermitian() && transposed));
+    });
+
+    let (jobs, side) = (&factoriser.jobs, if transposed { Side::Column } else { Side::Row });
+    let shared = Solved { start: solved.as_mut_ptr(), len: solved.len(), borrow: PhantomData };
+    let (solve, counts) =
+        (Solve { factoriser, sources, side, columns, loads: &loads, solved: shared }, jobs.counts());
+    for stage in (0..jobs.stages()).map(|stage| if transposed { jobs.stages() - 1 - stage } else { stage }) {
+        let Ok(()) = jobs.upward(stage..stage + 1, &counts, |job| {
+            solve.forward(job);
+            Ok::<(), Infallible>(())
+        });
+        jobs.downward(stage, |job| solve.backward(job));
     }
-    substitute(input, batches, values, &mut ordered, transposed);
-    for c in 0..block.cols() {
-        let (from, to) = (ordered.column(c), block.column_mut(c).par_iter_mut().with_min_len(CHUNK));
-        to.zip(scale_after)
-            .zip(after)
-            .for_each(|((x, &scale), &v)| *x = from[v as usize].to_double() * scale);
+
+    for (c, &unit) in units.iter().enumerate() {
+        block.column_mut(c).par_iter_mut().with_min_len(CHUNK).zip(scale_after).zip(after).for_each(
+            |((x, &scale), &v)| {
+                *x =
+                    solved[v as usize * columns + c].mirror(problem.is_hermitian() && !transposed).to_double()
+                        * unit
+                        * scale
+            },
+        );
     }
+    Ok(())
 }
 
-fn substitute<F: FactorScalar>(
-    input: FactorInput<F::Double>,
-    batches: &[Batch],
-    values: &[FrontValues<F>],
-    block: &mut Dense<F>,
-    transposed: bool,
-) {
-    let side = if transposed { Side::Column } else { Side::Row };
-    // For each front, a row for each slot.
-    let mut vectors = vec![Dense::filled(0, 0, F::ZERO); input.fronts.len()];
-    for batch in batches {
-        let solved: Vec<_> =
-            batch.fronts.par_iter().map(|&f| forward(input, f, &values[f], side, block, &vectors)).collect();
-        batch.fronts.iter().zip(solved).for_each(|(&f, solved)| vectors[f] = solved);
+/// One side of a front's factors.
+struct Panel<'a, F> {
+    values: &'a [F],
+    height: usize,
+    places: &'a [[u8; 2]],
+    side: usize,
+}
+
+impl<F: FactorScalar> Panel<'_, F> {
+    /// Each window's first slot, and its last one plus one.
+    fn windows(&self) -> impl DoubleEndedIterator<Item = (usize, usize)> + use<F> {
+        let pivots = self.places.len();
+        (0..pivots).step_by(WINDOW).map(move |start| (start, pivots.min(start + WINDOW)))
     }
-    for batch in batches.iter().rev() {
-        let mut own: Vec<_> = batch
-            .fronts
-            .iter()
-            .map(|&f| (f, std::mem::replace(&mut vectors[f], Dense::filled(0, 0, F::ZERO))))
-            .collect();
-        own.par_iter_mut()
-            .for_each(|(f, vector)| backward(input, *f, &values[*f], side.other(), block, vector));
-        for (f, vector) in own {
-            for (slot, variables) in input.fronts[f].head[..input.fronts[f].pivots].iter().enumerate() {
-                let variable = variables[side.other() as usize];
-                if variable != NO_VARIABLE {
-                    (0..block.cols()).for_each(|c| block[(variable as usize, c)] = vector[(slot, c)]);
+
+    /// Whether the plain loops end with each window, and the library takes the rows below.
+    fn is_large(&self, vectors: &[F]) -> bool {
+        let width = self.places.len().min(WINDOW);
+        (self.height - width) * width * (vectors.len() / self.height) >= LARGE
+    }
+
+    /// The columns and the rows of the product that follows the window that ends here. As in a recursive substitution, each
+    /// run of 2^k windows reaches the next run, and all reach the rows past the pivots: large products are shared by threads.
+    fn block_after(&self, end: usize) -> [Range<usize>; 2] {
+        let pivots = self.places.len();
+        if end == pivots {
+            return [0..pivots, pivots..self.height];
+        }
+        let run = WINDOW << (end / WINDOW).trailing_zeros();
+        [end - run..end, end..pivots.min(end + run)]
+    }
+
+    /// Subtracts that product from the rows, or its transpose from the columns.
+    fn subtract_block(&self, end: usize, vectors: &mut [F], is_transposed: bool) {
+        let [columns, rows] = self.block_after(end);
+        let (own, below) = view_mut(vectors, self.height)
+            .get_mut(columns.start..rows.end, ..)
+            .split_at_row_mut(columns.len());
+        let block = view(self.values, self.height).get(rows, columns);
+        if is_transposed {
+            Subtract::FROM_C.on_vectors(own, block.transpose(), below.as_ref());
+        } else {
+            Subtract::FROM_C.on_vectors(below, block, own.as_ref());
+        }
+    }
+
+    /// The pivots' values end in the order of the pivots.
+    #[inline(always)]
+    fn forward(&self, vectors: &mut [F], given: &mut [F; WINDOW]) {
+        for (start, end) in self.windows() {
+            let bottom = if self.is_large(vectors) { end } else { self.height };
+            for vector in vectors.chunks_exact_mut(self.height) {
+                given[..end - start].copy_from_slice(&vector[start..end]);
+                (start..end).for_each(|k| vector[k] = given[usize::from(self.places[k][self.side])]);
+                for k in start..end {
+                    let column = &self.values[k * self.height..][k..bottom];
+                    let y = vector[k] * column[0];
+                    vector[k] = y;
+                    vector[k + 1..bottom]
+                        .iter_mut()
+                        .zip(&column[1..])
+                        .for_each(|(x, &entry)| *x = F::fma(-entry, y, *x));
                 }
+            }
+            if bottom < self.height {
+                self.subtract_block(end, vectors, false);
+            }
+        }
+    }
+
+    /// They end in the order of the slots.
+    #[inline(always)]
+    fn backward(&self, vectors: &mut [F], solved: &mut [F; WINDOW]) {
+        for (start, end) in self.windows().rev() {
+            let bottom = if self.is_large(vectors) { end } else { self.height };
+            if bottom < self.height {
+                self.subtract_block(end, vectors, true);
+            }
+            for vector in vectors.chunks_exact_mut(self.height) {
+                for k in (start..end).rev() {
+                    let column = &self.values[k * self.height..][k..bottom];
+                    vector[k] = (vector[k] - dot(&column[1..], &vector[k + 1..bottom])) * column[0];
+                }
+                solved[..end - start].copy_from_slice(&vector[start..end]);
+                (start..end)
+                    .for_each(|k| vector[start + usize::from(self.places[k][self.side])] = solved[k - start]);
             }
         }
     }
 }
 
-impl<F: FactorScalar> FrontValues<F> {
-    /// The panel whose rows are this side's slots.
-    fn panel(&self, kind: Kind, side: Side) -> &[F] {
-        if kind == Kind::Lu && side == Side::Column { &self.upper } else { &self.lower }
-    }
+#[inline(always)]
+fn dot<F: FactorScalar>(a: &[F], b: &[F]) -> F {
+    let ((a_first, a), (b_first, b), mut sums) = (a.as_rchunks::<4>(), b.as_rchunks::<4>(), [F::ZERO; 4]);
+    a.iter().zip(b).for_each(|(a, b)| sums = std::array::from_fn(|k| F::fma(a[k], b[k], sums[k])));
+    a_first
+        .iter()
+        .zip(b_first)
+        .fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, (&a, &b)| F::fma(a, b, sum))
 }
 
-fn forward<F: FactorScalar>(
-    input: FactorInput<F::Double>,
-    f: usize,
-    values: &FrontValues<F>,
-    side: Side,
-    block: &Dense<F>,
-    vectors: &[Dense<F>],
-) -> Dense<F> {
-    let (front, tree) = (&input.fronts[f], &input.problem.tree);
-    let (height, slots) = (front.shape().height() as usize, Slots::new(front, tree, side));
-    let mut vector = Dense::filled(height, block.cols(), F::ZERO);
-    for v in front.own.clone() {
-        (0..block.cols()).for_each(|c| vector[(slots.of(v), c)] = block[(v as usize, c)]);
-    }
-    for &child in &front.children {
-        for (slot, there) in slots.of_child(&input.fronts[child], tree, side) {
-            (0..block.cols())
-                .for_each(|c| vector[(slot, c)] += vectors[child][(input.fronts[child].pivots + there, c)]);
+impl<F: FactorScalar> Solve<'_, F> {
+    fn panel<'b>(&self, part: &'b Part<F>, held: &Held<F>, side: Side) -> Panel<'b, F> {
+        let (len, is_upper) =
+            (held.front.panel_len(), self.sources.problem.kind == Kind::Lu && side == Side::Column);
+        let values = &part.factors[held.first_factor + if is_upper { len } else { 0 }..][..len];
+        Panel {
+            values,
+            height: held.front.height(),
+            places: &part.places[held.first_pivot..][..held.front.pivots],
+            side: side as usize,
         }
     }
-    let panel = view(values.panel(input.problem.kind, side), height);
-    for start in (0..front.pivots).step_by(WINDOW) {
-        let end = front.pivots.min(start + WINDOW);
-        let (mut own, below) =
-            view_mut(vector.values_mut(), height).get_mut(start.., ..).split_at_row_mut(end - start);
-        let given = own.to_owned();
-        assign(own.as_mut(), panel.get(start..end, start..end), given.as_ref());
-        subtract(below, panel.get(end.., start..end), own.as_ref());
-    }
-    vector
-}
 
-fn backward<F: FactorScalar>(
-    input: FactorInput<F::Double>,
-    f: usize,
-    values: &FrontValues<F>,
-    side: Side,
-    block: &Dense<F>,
-    vector: &mut Dense<F>,
-) {
-    let (front, height) = (&input.fronts[f], vector.rows());
-    for c in 0..block.cols() {
-        let (pivots, passed) = vector.column_mut(c).split_at_mut(front.pivots);
-        if input.problem.kind == Kind::Ldlt {
-            let given = pivots.to_vec();
-            pivots
-                .iter_mut()
-                .enumerate()
-                .for_each(|(k, y)| *y = times_inverse(&values.inverses, k, |k| given[k]));
-        }
-        let variables = front.variables(&input.problem.tree, side).skip(front.pivots);
-        passed.iter_mut().zip(variables).for_each(|(x, v)| *x = block[(v as usize, c)]);
+    /// A front's part of its job's vectors: a column for each right-hand side.
+    fn span(&self, held: &Held<F>) -> Range<usize> {
+        held.first_slot * self.columns..(held.first_slot + held.front.height()) * self.columns
     }
-    let panel = view(values.panel(input.problem.kind, side), height);
-    for start in (0..front.pivots).step_by(WINDOW).rev() {
-        let end = front.pivots.min(start + WINDOW);
-        let (own, below) =
-            view_mut(vector.values_mut(), height).get_mut(start.., ..).split_at_row_mut(end - start);
-        let mut rest = own.to_owned();
-        subtract(rest.as_mut(), panel.get(end.., start..end).transpose(), below.as_ref());
-        assign(own, panel.get(start..end, start..end).transpose(), rest.as_ref());
+
+    fn forward(&self, job: usize) {
+        let CpuFactoriser { parts, vectors, jobs, family, .. } = self.factoriser;
+        let (part, mut own, mut given) = (locked(&parts[job]), locked(&vectors[job]), [F::ZERO; WINDOW]);
+        own.clear();
+        own.resize(part.slots * self.columns, F::ZERO);
+        with_fma(
+            #[inline(always)]
+            || {
+                for (place, held) in part.held.iter().enumerate() {
+                    let (earlier, rest) = own.split_at_mut(self.span(held).start);
+                    let (vector, slots) = (
+                        &mut rest[..self.span(held).len()],
+                        Slots::new(&held.front, &self.sources.problem.tree, self.side),
+                    );
+                    self.take_loads(held, &slots, vector);
+                    let mut add = |child: &Held<F>, of_job: &[F]| {
+                        self.add_child(child, &of_job[self.span(child)], &slots, vector)
+                    };
+                    match held.below {
+                        Some(below) => add(&part.held[below], earlier),
+                        None => {
+                            family.children(jobs.jobs[job].fronts[place]).iter().for_each(|&c| {
+                                match jobs.homes[c as usize].map(|k| k as usize) {
+                                    [home, place] if home == job => add(&part.held[place], earlier),
+                                    [home, place] => {
+                                        add(&locked(&parts[home]).held[place], &locked(&vectors[home]))
+                                    }
+                                }
+                            })
+                        }
+                    }
+                    self.panel(&part, held, self.side).forward(vector, &mut given);
+                }
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn take_loads(&self, held: &Held<F>, slots: &Slots, vector: &mut [F]) {
+        let (Sources { listed, values, scales, .. }, side) = (self.sources, self.side as usize);
+        let (couplings, height) = (&listed.couplings[side], held.front.height());
+        for (index, v) in held.front.own.clone().enumerate() {
+            let slot = slots.of_index(index);
+            (0..self.columns)
+                .for_each(|c| vector[slot + c * height] = self.loads[v as usize * self.columns + c]);
+            for entry in if couplings.starts.is_empty() { &[] } else { &couplings.entries[couplings.span(v)] }
+            {
+                let w = entry.other() as usize;
+                let value = F::from_double(
+                    values[entry.source as usize] * scales[v as usize][side] * scales[w][1 - side],
+                );
+                for c in 0..self.columns {
+                    // SAFETY: `w` belongs to a stage that has ended.
+                    vector[slot + c * height] -= value * unsafe { self.solved.get(w * self.columns + c) };
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn add_child(&self, child: &Held<F>, passed: &[F], slots: &Slots, vector: &mut [F]) {
+        let slots = slots.of_child(&child.front, self.sources.border_slots);
+        for (to, from) in vector
+            .chunks_exact_mut(vector.len() / self.columns)
+            .zip(passed.chunks_exact(child.front.height()))
+        {
+            for (&slot, &value) in
+                slots.iter().zip(&from[child.front.pivots..]).filter(|(slot, _)| **slot != NO_VARIABLE)
+            {
+                to[slot as usize] += value;
+            }
+        }
+    }
+
+    fn backward(&self, job: usize) {
+        let (part, mut own) = (locked(&self.factoriser.parts[job]), locked(&self.factoriser.vectors[job]));
+        let (problem, side, mut room) = (self.sources.problem, self.side.other(), [F::ZERO; WINDOW]);
+        with_fma(
+            #[inline(always)]
+            || {
+                for held in part.held.iter().rev() {
+                    let (front, vectors) = (&held.front, &mut own[self.span(held)]);
+                    for (c, vector) in vectors.chunks_exact_mut(front.height()).enumerate() {
+                        let (pivots, passed) = vector.split_at_mut(front.pivots);
+                        self.divide(&part.inverses[held.first_pivot..][..front.pivots], pivots);
+                        for (slot, v) in front.passed_variables(&problem.tree, side).enumerate() {
+                            // SAFETY: an ancestor solves for `v`, if any front does, and has ended.
+                            passed[slot] = unsafe { self.solved.get(v as usize * self.columns + c) };
+                        }
+                    }
+                    self.panel(&part, held, side).backward(vectors, &mut room);
+                    for (c, vector) in vectors.chunks_exact(front.height()).enumerate() {
+                        for (slot, &x) in vector[..front.pivots].iter().enumerate() {
+                            let v = front.slot(slot)[side as usize];
+                            if v != NO_VARIABLE {
+                                // SAFETY: no other front solves for `v`, and those that read it have not begun.
+                                unsafe { self.solved.set(v as usize * self.columns + c, x) };
+                            }
+                        }
+                    }
+                }
+            },
+        )
+    }
+
+    /// `y` becomes `D^-1 y`, conjugated for a Hermitian matrix.
+    #[inline(always)]
+    fn divide(&self, inverses: &[[F; 2]], y: &mut [F]) {
+        let (is_hermitian, mut before) = (self.sources.problem.is_hermitian(), F::ZERO);
+        for k in 0..y.len() {
+            let quotient = match (self.sources.problem.kind, inverse_row(inverses, k, is_hermitian)) {
+                (Kind::Ldlt, (diagonal, None)) => diagonal * y[k],
+                (Kind::Ldlt, (diagonal, Some((other, coupling)))) => {
+                    F::fma(diagonal, y[k], coupling * if other < k { before } else { y[other] })
+                }
+                _ => y[k],
+            };
+            before = std::mem::replace(&mut y[k], quotient.mirror(is_hermitian));
+        }
     }
 }

@@ -1,168 +1,199 @@
-//! The choice of pivots within a window, and its factorisation by Gauss-Jordan sweeps, as on the GPU.
+//! The choice of pivots within a window, by the GPU's rule, and its factorisation with exchanges.
 
-use faer::{MatMut, MatRef};
+use hotloop_device::RealScalar;
 use hotloop_device::direct::{Pivot, WINDOW, WindowPivots};
-use hotloop_device::{RealScalar, Scalar as _};
 
 use crate::direct::Kind;
 use crate::matrix::FactorScalar;
 
-type Line<F> = [F; WINDOW];
-
-pub(super) struct Window<F> {
-    kind: Kind,
-    width: usize,
-    columns: [Line<F>; WINDOW],
-    open_rows: [bool; WINDOW],
-    open_columns: [bool; WINDOW],
-    pub outcome: WindowPivots,
+/// A square of a panel, factored where it lies. A symmetric kind has only its lower triangle.
+pub(super) struct Window<'a, F> {
+    /// From the square's first entry on.
+    pub values: &'a mut [F],
+    pub stride: usize,
+    pub width: usize,
+    pub kind: Kind,
+    pub is_hermitian: bool,
     /// `D^-1`: each pivot's diagonal entry, and the one below.
-    pub inverses: Vec<[F; 2]>,
+    pub inverses: &'a mut [[F; 2]],
 }
 
-impl<F: FactorScalar> Window<F> {
-    pub fn factor(entries: MatRef<F>, kind: Kind, negligible: f64) -> Self {
-        let width = entries.nrows();
-        let mut window = Self {
-            kind,
-            width,
-            columns: [[F::ZERO; WINDOW]; WINDOW],
-            open_rows: [true; WINDOW],
-            open_columns: [true; WINDOW],
-            outcome: WindowPivots { passed: 0, taken: 0, pairs: 0, places: [[0; 2]; WINDOW], negative: 0 },
-            inverses: Vec::with_capacity(width),
+impl<F: FactorScalar> Window<'_, F> {
+    #[inline(always)]
+    fn at(&self, i: usize, j: usize) -> usize {
+        i + j * self.stride
+    }
+
+    #[inline(always)]
+    fn get(&self, i: usize, j: usize) -> F {
+        self.values[self.at(i, j)]
+    }
+
+    /// Leaves `L` below the diagonal, and for LU `U` above it, in the order of the pivots. The outcome's places go on
+    /// with the rows and columns that gave none.
+    #[inline(always)]
+    pub fn factor(&mut self, negligible: f64) -> WindowPivots {
+        let places = std::array::from_fn(|k| [k as u8; 2]);
+        let mut outcome = WindowPivots {
+            passed: 0,
+            taken: 0,
+            pairs: 0,
+            mantissa: [0.0; 2],
+            exponent: 0,
+            negative: 0,
+            places,
         };
-        for (j, column) in window.columns.iter_mut().enumerate().take(width) {
-            (0..width).for_each(|i| {
-                column[i] = if kind == Kind::Lu || i >= j { entries[(i, j)] } else { entries[(j, i)] }
-            });
-        }
-        while let Some((row, column)) = window.choose(negligible) {
-            let down = window.columns[column];
-            if kind == Kind::Ldlt && row != column {
-                let lines = [down, window.columns[row]];
-                let [a, c, b] = Pivot::invert_pair(down[column], down[row], lines[1][row]);
-                window.sweep(([column, row], [column, row]), (lines, lines), [[a, b], [b, c]]);
-                window.outcome.pairs |= 1 << window.inverses.len();
-                window.record(column, column, [a, b], true);
-                window.record(row, row, [c, F::ZERO], false);
+        let mut k = 0;
+        while k < self.width {
+            let Some((row, column)) = self.choose(k, negligible) else { break };
+            if self.kind == Kind::Lu {
+                self.exchange_lines(k, (row, column), &mut outcome.places);
             } else {
-                let across =
-                    if kind != Kind::Ldlt { std::array::from_fn(|j| window.columns[j][row]) } else { down };
-                window.sweep(([row], [column]), ([down], [across]), [[down[row].reciprocal()]]);
-                window.record(
-                    row,
-                    column,
-                    [down[row].reciprocal(), F::ZERO],
-                    down[row].real().to_double() < 0.0,
-                );
+                self.exchange_variables(k, column, &mut outcome.places);
+            }
+            if self.kind == Kind::Ldlt && row != column {
+                self.exchange_variables(k + 1, row, &mut outcome.places);
+                self.eliminate_pair(k);
+                (outcome.pairs, outcome.negative, k) = (outcome.pairs | 1 << k, outcome.negative + 1, k + 2);
+            } else {
+                outcome.negative +=
+                    u64::from(self.kind == Kind::Ldlt && self.get(k, k).real() < F::ZERO.real());
+                self.eliminate(k);
+                k += 1;
             }
         }
-        window.inverses.resize(width, [F::ZERO; 2]);
-        window
+        self.inverses[k..].fill([F::ZERO; 2]);
+        (outcome.passed, outcome.taken) = (k as u32, k as u32);
+        outcome
     }
 
-    fn choose(&self, negligible: f64) -> Option<(usize, usize)> {
-        let next = self.inverses.len();
+    #[inline(always)]
+    fn choose(&self, k: usize, negligible: f64) -> Option<(usize, usize)> {
         if self.kind == Kind::Cholesky {
-            return (next < self.width && self.columns[next][next].real().to_double() > 0.0)
-                .then_some((next, next));
+            return (self.get(k, k).real() > F::ZERO.real()).then_some((k, k));
         }
-        let best_of = |j: usize| {
-            let top = if self.kind == Kind::Lu { 0 } else { j };
-            let offer = |i: usize| {
-                if self.open_rows[i] {
-                    Pivot::offer(self.columns[j][i], i, j, self.kind)
-                } else {
-                    Pivot::default()
-                }
+        let top = |j: usize| if self.kind == Kind::Lu { k } else { j + 1 };
+        let column = |j: usize| &self.values[self.at(top(j), j)..self.at(self.width, j)];
+        let (mut best, mut peak) = (Pivot::default(), (0, k));
+        for j in k..self.width {
+            let size = column(j).iter().fold(0, |size: u32, entry| size.max(entry.size_bits()));
+            peak = if size > peak.0 { (size, j) } else { peak };
+            if self.kind == Kind::Ldlt {
+                best = best.max(Pivot::offer(Pivot::diagonal(self.get(j, j), self.is_hermitian), j, j, true));
+            }
+        }
+        let (size, j) = peak;
+        if let Some(i) = column(j).iter().position(|entry| entry.size_bits() == size) {
+            best = best.max(Pivot::offer(column(j)[i], top(j) + i, j, false));
+        }
+        best.place(negligible)
+    }
+
+    #[inline(always)]
+    fn exchange_lines(&mut self, k: usize, (row, column): (usize, usize), places: &mut [[u8; 2]; WINDOW]) {
+        let stride = self.stride;
+        if row != k {
+            (0..self.width).for_each(|j| self.values.swap(k + j * stride, row + j * stride));
+            (places[k][0], places[row][0]) = (places[row][0], places[k][0]);
+        }
+        if column != k {
+            (0..self.width).for_each(|i| self.values.swap(i + k * stride, i + column * stride));
+            (places[k][1], places[column][1]) = (places[column][1], places[k][1]);
+        }
+    }
+
+    /// Both the rows and the columns `a` and `b`, where `a <= b`.
+    #[inline(always)]
+    fn exchange_variables(&mut self, a: usize, b: usize, places: &mut [[u8; 2]; WINDOW]) {
+        if a == b {
+            return;
+        }
+        let (stride, is_hermitian) = (self.stride, self.is_hermitian);
+        let at = |i: usize, j: usize| i + j * stride;
+        places.swap(a, b);
+        (0..a).for_each(|j| self.values.swap(at(a, j), at(b, j)));
+        self.values.swap(at(a, a), at(b, b));
+        for i in a + 1..b {
+            (self.values[at(i, a)], self.values[at(b, i)]) =
+                (self.get(b, i).mirror(is_hermitian), self.get(i, a).mirror(is_hermitian));
+        }
+        self.values[at(b, a)] = self.get(b, a).mirror(is_hermitian);
+        (b + 1..self.width).for_each(|i| self.values.swap(at(i, a), at(i, b)));
+    }
+
+    #[inline(always)]
+    fn eliminate(&mut self, k: usize) {
+        let Self { stride, width, kind, is_hermitian, .. } = *self;
+        let mut inverse = Pivot::diagonal(self.get(k, k), is_hermitian).reciprocal();
+        self.inverses[k] = [inverse, F::ZERO];
+        for j in k + 1..width {
+            let (across, top) = if kind == Kind::Lu {
+                (self.get(k, j), k + 1)
+            } else {
+                (self.get(j, k).mirror(is_hermitian), j)
             };
-            (top..self.width).map(offer).fold(Pivot::default(), Pivot::max)
-        };
-        (0..self.width).filter(|&j| self.open_columns[j]).map(best_of).max()?.place(negligible)
-    }
-
-    fn sweep<const N: usize>(
-        &mut self,
-        (rows, columns): ([usize; N], [usize; N]),
-        (mut down, mut across): ([Line<F>; N], [Line<F>; N]),
-        inverse: [[F; N]; N],
-    ) {
-        for k in 0..N {
-            (self.open_rows[rows[k]], self.open_columns[columns[k]]) = (false, false);
-            for m in 0..N {
-                (down[k][rows[m]], across[k][columns[m]]) = (F::one_if(k == m), F::one_if(k == m));
+            let ((before, column), factor) = (self.values.split_at_mut(j * stride), -(across * inverse));
+            for (entry, &down) in column[top..width].iter_mut().zip(&before[k * stride..][top..width]) {
+                *entry = F::fma(down, factor, *entry);
             }
         }
-        let multiplier = |k: usize, i: usize| (0..N).map(|m| down[m][i] * inverse[m][k]).sum::<F>();
-        let all: [Line<F>; N] = std::array::from_fn(|k| std::array::from_fn(|i| multiplier(k, i)));
-        let open = all.map(|line| std::array::from_fn(|i| if self.open_rows[i] { line[i] } else { F::ZERO }));
-        // Cholesky's finished rows are the leading ones, and it has no use for what they would collect.
-        let top = if self.kind == Kind::Cholesky { rows[0] } else { 0 };
-        for (j, column) in self.columns.iter_mut().enumerate().take(self.width) {
-            if self.open_columns[j] {
-                rows.iter().for_each(|&row| column[row] = F::ZERO);
-            } else if columns.contains(&j) {
-                column
-                    .iter_mut()
-                    .zip(self.open_rows)
-                    .for_each(|(entry, open)| *entry = if open { F::ZERO } else { *entry });
+        if kind == Kind::Cholesky {
+            inverse = F::from_real(inverse.real().square_root());
+        }
+        self.values[k * stride..][k + 1..width].iter_mut().for_each(|entry| *entry *= inverse);
+    }
+
+    #[inline(always)]
+    fn eliminate_pair(&mut self, k: usize) {
+        let Self { stride, width, is_hermitian, .. } = *self;
+        let [a, c, b] =
+            Pivot::invert_pair([self.get(k, k), self.get(k + 1, k + 1), self.get(k + 1, k)], is_hermitian);
+        (self.inverses[k], self.inverses[k + 1]) = ([a, b], [c, F::ZERO]);
+        let multipliers = |x: F, y: F| [F::fma(x, a, y * b), F::fma(x, b.mirror(is_hermitian), y * c)];
+        for j in k + 2..width {
+            let own = multipliers(self.get(j, k), self.get(j, k + 1));
+            let ((before, column), [x, y]) =
+                (self.values.split_at_mut(j * stride), own.map(|l| -l.mirror(is_hermitian)));
+            let (first, second) = (&before[k * stride..][j..width], &before[(k + 1) * stride..][j..width]);
+            for ((entry, &first), &second) in column[j..width].iter_mut().zip(first).zip(second) {
+                *entry = F::fma(first, x, F::fma(second, y, *entry));
             }
-            for (line, across) in if self.open_columns[j] { &all } else { &open }.iter().zip(&across) {
-                let factor = across[j];
-                column[top..self.width]
-                    .iter_mut()
-                    .zip(&line[top..])
-                    .for_each(|(entry, &l)| *entry -= l * factor);
+            [before[j + k * stride], before[j + (k + 1) * stride]] = own;
+        }
+        self.values[k + 1 + k * stride] = F::ZERO;
+    }
+
+    /// Makes each side's square a lower triangle that holds the reciprocals of its diagonal, and zeros past the pivots
+    /// `taken`. LU's `upper` square gets `U` transposed.
+    #[inline(always)]
+    pub fn finish(&mut self, taken: usize, upper: &mut [F]) {
+        for k in 0..self.width {
+            let inverse = self.inverses[k][0];
+            if self.kind == Kind::Lu {
+                (k + 1..self.width)
+                    .for_each(|j| upper[self.at(j, k)] = if j < taken { self.get(k, j) } else { F::ZERO });
+                upper[self.at(k, k)] = inverse;
             }
+            let column = &mut self.values[k * self.stride..][..self.width];
+            column[taken.max(k)..].fill(F::ZERO);
+            column[k] = if self.kind == Kind::Cholesky {
+                F::from_real(inverse.real().square_root())
+            } else {
+                F::one_if(k < taken)
+            };
         }
-    }
-
-    fn record(&mut self, row: usize, column: usize, inverse: [F; 2], negative: bool) {
-        self.outcome.places[self.inverses.len()] = [row as u8, column as u8];
-        self.outcome.negative |= u64::from(negative) << self.inverses.len();
-        self.inverses.push(inverse);
-        self.outcome.taken += 1;
-        self.outcome.passed += 1;
-    }
-
-    /// Entry `(k, m)` of an inverted unit triangle, in the order of the pivots.
-    fn triangle(&self, k: usize, m: usize, transposed: bool) -> F {
-        if m >= k || (m + 1 == k && self.outcome.pairs >> m & 1 == 1) {
-            return F::one_if(m == k);
-        }
-        let (i, j) = if transposed { (m, k) } else { (k, m) };
-        self.columns[usize::from(self.outcome.places[j][1])][usize::from(self.outcome.places[i][0])]
-    }
-
-    fn store(&self, mut to: MatMut<F>, side: usize, entry: impl Fn(usize, usize) -> F) {
-        to.fill(F::ZERO);
-        let taken = self.outcome.taken as usize;
-        for (m, place) in self.outcome.places[..taken].iter().enumerate() {
-            (m.saturating_sub(1)..taken).for_each(|k| to[(k, usize::from(place[side]))] = entry(k, m));
-        }
-    }
-
-    /// Writes `T`.
-    pub fn store_left(&self, to: MatMut<F>) {
-        let scale = |inverse: &[F; 2]| {
-            if self.kind == Kind::Cholesky { F::from_real(inverse[0].real().square_root()) } else { F::ONE }
-        };
-        let scales: Vec<F> = self.inverses.iter().map(scale).collect();
-        self.store(to, 0, |k, m| scales[k] * self.triangle(k, m, false));
-    }
-
-    /// Writes `V^T`, for LDLt and LU.
-    pub fn store_right(&self, to: MatMut<F>) {
-        self.store(to, 1, |k, m| {
-            times_inverse(&self.inverses, k, |k| self.triangle(k, m, self.kind == Kind::Lu))
-        });
     }
 }
 
-/// Element `k` of `D^-1 x`.
-pub(super) fn times_inverse<F: FactorScalar>(inverses: &[[F; 2]], k: usize, x: impl Fn(usize) -> F) -> F {
+/// Pivot `k`'s row of `D^-1`: the diagonal entry and, in a pair, the other pivot with its entry.
+#[inline(always)]
+pub(super) fn inverse_row<F: FactorScalar>(
+    inverses: &[[F; 2]],
+    k: usize,
+    is_hermitian: bool,
+) -> (F, Option<(usize, F)>) {
     let ([diagonal, below], above) = (inverses[k], k.checked_sub(1).map_or(F::ZERO, |k| inverses[k][1]));
-    let coupled = |coupling: F, k: usize| if coupling == F::ZERO { F::ZERO } else { coupling * x(k) };
-    diagonal * x(k) + coupled(below, k + 1) + coupled(above, k.wrapping_sub(1))
+    let (partner, coupling) =
+        if above != F::ZERO { (k - 1, above) } else { (k + 1, below.mirror(is_hermitian)) };
+    (diagonal, (coupling != F::ZERO).then_some((partner, coupling)))
 }

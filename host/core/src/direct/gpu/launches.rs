@@ -1,14 +1,18 @@
-//! The launches that factor one batch and solve with it.
+//! The launches that factor a batch.
+
+use std::ops::Range;
 
 use hotloop_device::direct::{
-    AddEntries, Assemble, Backward, BatchLayout, ClearFailed, FactorWindow, Forward, Kind, PanelSolve,
-    Panels, PivotLimits, SchurUpdate, UpdateRange, WINDOW, WindowPivots,
+    AddEntries, Assemble, BatchLayout, ClearFailed, Entries, FactorSmall, FactorWindow, FrontLayout,
+    FrontTable, Kind, PanelSolve, Panels, PivotLimits, SchurUpdate, Tally, UpdateRange, WINDOW, WindowPivots,
 };
 use hotloop_device::{Out, Scalar};
 
-use super::tables::{BlockRanges, HostTables, Tables};
+use super::forest::Class;
+use super::tables::{BlockRanges, HostTables, batch_layout};
 use crate::Result;
-use crate::gpu::{Buffer, Stream};
+use crate::gpu::Stream;
+use crate::report::Cost;
 
 struct WindowStep {
     windows: BlockRanges,
@@ -16,90 +20,155 @@ struct WindowStep {
     updates: BlockRanges,
 }
 
-/// The blocks of every launch for one batch.
-pub(super) struct Launches {
-    pub assemble: BlockRanges,
-    pub add_entries: BlockRanges,
-    steps: Vec<WindowStep>,
-    pub last: BlockRanges,
-    pub forward: BlockRanges,
-    pub backward: BlockRanges,
+/// The blocks of every launch for some tiled fronts.
+pub(super) struct Tiled {
+    assemble: BlockRanges,
+    add_entries: BlockRanges,
+    windows: Vec<WindowStep>,
+    last: BlockRanges,
+    clears: bool,
 }
 
-impl Launches {
-    /// The leading `count` fronts of the tables are the batch's, in descending order of pivots.
-    pub fn new<F: Scalar>(tables: &mut HostTables, count: usize, kind: Kind) -> Self {
-        let windows = tables.fronts[0].pivots.div_ceil(WINDOW as u32);
-        let step = |step: u32| {
-            let count = tables.fronts[..count].partition_point(|front| front.pivots > step * WINDOW as u32);
-            WindowStep {
-                windows: tables.share(count, |_| 1),
-                below: tables.share(count, |front| PanelSolve::<F>::blocks(front, step)),
-                updates: tables.share(count, |front| SchurUpdate::<F>::blocks(front, kind, step)),
+/// Fronts of one class, with the costs of their assembly, of their panels, and of their update matrices.
+pub(super) struct Step {
+    class: Class,
+    fronts: BlockRanges,
+    tiled: Option<Tiled>,
+    costs: [Cost; 3],
+}
+
+fn costs<F: Scalar>(fronts: &[FrontLayout], kind: Kind) -> [Cost; 3] {
+    let halves = if kind == Kind::Lu { 2.0 } else { 1.0 };
+    let (bytes, flops) = (halves * size_of::<F>() as f64, halves * if F::IS_COMPLEX { 4.0 } else { 1.0 });
+    let [mut assembly, mut panels, mut updates] = [Cost::default(); 3];
+    for front in fronts {
+        let (pivots, passed) = (f64::from(front.pivots), f64::from(front.update_order()));
+        let (panel, update) = (bytes * pivots * (pivots + passed), bytes * passed * passed / 2.0);
+        // Each update matrix is read once more, by the parent.
+        assembly.bytes += panel + 2.0 * update;
+        assembly.flops += update / size_of::<F::Real>() as f64;
+        panels.bytes += 2.0 * panel;
+        panels.flops += flops * pivots * pivots * (pivots / 3.0 + passed);
+        updates.bytes += panel + 2.0 * update;
+        updates.flops += flops * pivots * passed * passed;
+    }
+    [assembly, panels, updates]
+}
+
+impl Step {
+    /// Tiled `fronts` are in descending order of pivots.
+    pub fn new<F: Scalar>(
+        tables: &mut HostTables,
+        fronts: Range<usize>,
+        class: Class,
+        kind: Kind,
+        clears: bool,
+    ) -> Self {
+        let tiled = (class == Class::Tiled).then(|| {
+            let windows = tables.fronts[fronts.start].windows();
+            let step = |step: u32| {
+                let count = tables.fronts[fronts.clone()]
+                    .partition_point(|front| front.pivots > step * WINDOW as u32);
+                let fronts = || fronts.start..fronts.start + count;
+                WindowStep {
+                    windows: BlockRanges::one_each(fronts()),
+                    below: tables.share(fronts(), |front| PanelSolve::<F>::blocks(front, step)),
+                    updates: tables.share(fronts(), |front| SchurUpdate::<F>::blocks(front, kind, step)),
+                }
+            };
+            Tiled {
+                windows: (0..windows).map(step).collect(),
+                assemble: tables.share(fronts.clone(), |front| Assemble::<F>::blocks(front, kind)),
+                add_entries: tables.share(fronts.clone(), AddEntries::<F>::blocks),
+                last: tables
+                    .share(fronts.clone(), |front| SchurUpdate::<F>::blocks(front, kind, UpdateRange::LAST)),
+                clears: clears && kind != Kind::Cholesky,
             }
-        };
+        });
         Self {
-            steps: (0..windows).map(step).collect(),
-            assemble: tables.share(count, |front| Assemble::<F>::blocks(front, kind)),
-            add_entries: tables.share(count, AddEntries::<F>::blocks),
-            last: tables.share(count, |front| SchurUpdate::<F>::blocks(front, kind, UpdateRange::LAST)),
-            forward: tables.share(count, Forward::<F, 1>::blocks),
-            backward: tables.share(count, Backward::<F, 1>::blocks),
+            class,
+            tiled,
+            costs: costs::<F>(&tables.fronts[fronts.clone()], kind),
+            fronts: BlockRanges::one_each(fronts),
         }
     }
 }
 
-/// What the factoring kernels of one batch have in common.
-pub(super) struct Launcher<'a, F> {
+/// What the kernels of one batch have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Launcher<'a, F: Scalar> {
     pub gpu: &'a Stream,
-    pub tables: &'a Tables,
-    pub borders: &'a Buffer<u32>,
+    pub table: FrontTable<'a>,
+    pub number: usize,
     pub panels: Panels<'a, F>,
+    pub entries: Entries<'a, F>,
+    pub window_pivots: Out<'a, WindowPivots>,
+    /// For each front of the table. Zero at first.
+    pub done: Out<'a, u32>,
+    pub tickets: Out<'a, u32>,
+    pub tally: Out<'a, Tally>,
+    pub limits: PivotLimits,
+}
+
+/// Evaluates `$launch` with `$constant` as the number of `$kind`.
+macro_rules! for_kind {
+    ($kind:expr, $constant:ident => $launch:expr) => {
+        for_kind!($kind, $constant => $launch, Cholesky Ldlt Lu)
+    };
+    ($kind:expr, $constant:ident => $launch:expr, $($name:ident)*) => {
+        match $kind {$(
+            Kind::$name => {
+                const $constant: u32 = Kind::$name as u32;
+                $launch
+            }
+        )*}
+    };
 }
 
 impl<'a, F: Scalar> Launcher<'a, F> {
-    pub fn batch(&self, ranges: &BlockRanges) -> BatchLayout<'a> {
-        self.tables.batch(self.borders, ranges)
+    fn batch(&self, ranges: &BlockRanges) -> BatchLayout<'a> {
+        batch_layout(self.table, self.tally, self.number, ranges)
     }
 
-    pub fn factor_panels(
-        &self,
-        launches: &Launches,
-        window_pivots: Out<WindowPivots>,
-        limits: PivotLimits,
-    ) -> Result<()> {
-        let (gpu, panels, negligible) = (self.gpu, self.panels, limits.negligible);
-        for (WindowStep { windows, below, updates }, step) in launches.steps.iter().zip(0..) {
-            let (blocks, batch) = (windows.blocks, self.batch(windows));
-            match batch.kind {
-                Kind::Cholesky => gpu.launch(
-                    blocks,
-                    FactorWindow::<F, { Kind::Cholesky as u32 }> {
-                        batch,
-                        panels,
-                        window_pivots,
-                        negligible,
-                        step,
-                    },
-                ),
-                Kind::Ldlt => gpu.launch(
-                    blocks,
-                    FactorWindow::<F, { Kind::Ldlt as u32 }> {
-                        batch,
-                        panels,
-                        window_pivots,
-                        negligible,
-                        step,
-                    },
-                ),
-                Kind::Lu => gpu.launch(
-                    blocks,
-                    FactorWindow::<F, { Kind::Lu as u32 }> { batch, panels, window_pivots, negligible, step },
-                ),
-            }?;
+    pub fn factor(&self, step: &Step) -> Result<()> {
+        let (Self { gpu, panels, entries, .. }, [assembly, in_panels, updates]) = (*self, step.costs);
+        let Some(tiled) = &step.tiled else {
+            let cost =
+                Cost { bytes: assembly.bytes, flops: assembly.flops + in_panels.flops + updates.flops };
+            return gpu.measure("small fronts", cost, || self.factor_small(step));
+        };
+        gpu.measure("assembly", assembly, || {
+            gpu.launch(tiled.assemble.blocks, Assemble { batch: self.batch(&tiled.assemble), panels })?;
+            gpu.launch(
+                tiled.add_entries.blocks,
+                AddEntries { batch: self.batch(&tiled.add_entries), panels, entries },
+            )
+        })?;
+        gpu.measure("panels", in_panels, || self.factor_panels(tiled))?;
+        gpu.measure("schur updates", updates, || self.update(&tiled.last, UpdateRange::LAST))
+    }
+
+    fn factor_small(&self, Step { class, fronts, .. }: &Step) -> Result<()> {
+        let Self { gpu, panels, entries, window_pivots, tickets, limits, .. } = *self;
+        let (batch, blocks, done) =
+            (self.batch(fronts), fronts.blocks, self.done.skip(fronts.first()).slice(0..fronts.blocks));
+        for_kind!(self.table.kind, KIND => if *class == Class::HalfWindow {
+            gpu.launch(blocks, FactorSmall::<F, KIND, 8> { batch, panels, entries, window_pivots, done, tickets, limits })
+        } else {
+            gpu.launch(blocks, FactorSmall::<F, KIND, 16> { batch, panels, entries, window_pivots, done, tickets, limits })
+        })
+    }
+
+    fn factor_panels(&self, tiled: &Tiled) -> Result<()> {
+        let Self { gpu, panels, window_pivots, limits, .. } = *self;
+        for (WindowStep { windows, below, updates }, step) in tiled.windows.iter().zip(0..) {
+            let (batch, negligible) = (self.batch(windows), limits.negligible);
+            for_kind!(self.table.kind, KIND => {
+                gpu.launch(windows.blocks, FactorWindow::<F, KIND> { batch, panels, window_pivots, negligible, step })
+            })?;
             let batch = self.batch(below);
             gpu.launch(below.blocks, PanelSolve { batch, panels, window_pivots, limits, step })?;
-            if batch.kind != Kind::Cholesky {
+            if tiled.clears {
                 gpu.launch(below.blocks, ClearFailed { batch, panels, window_pivots, step })?;
             }
             self.update(updates, step)?;
@@ -107,7 +176,7 @@ impl<'a, F: Scalar> Launcher<'a, F> {
         Ok(())
     }
 
-    pub fn update(&self, ranges: &BlockRanges, step: u32) -> Result<()> {
+    fn update(&self, ranges: &BlockRanges, step: u32) -> Result<()> {
         let multiprocessors = self.gpu.card().multiprocessors as u32;
         self.gpu.launch(
             ranges.blocks,

@@ -2,11 +2,14 @@
 
 use hotloop_device::{Out, Plain};
 
+use super::forest::Forest;
+use super::schedule::Schedule;
 use crate::direct::Kind;
-use crate::direct::front::Front;
-use crate::direct::schedule::Schedule;
 use crate::gpu::{Buffer, Event, Pinned, Stream};
 use crate::{Error, Remedy, Result, memory};
+
+/// The most bytes of a segment that several batches share. One launch solves through all of them.
+const SHARED_SEGMENT_BYTES: usize = 256 << 20;
 
 /// A number of values, as the memory that they take.
 fn size_text<F>(values: usize) -> String {
@@ -25,41 +28,53 @@ pub(super) struct MemoryPlan {
     staging_len: usize,
     /// For each batch, whether its factors stay on the card.
     stays: Vec<bool>,
-    /// What is left for delayed pivots.
+    /// What is left for delayed pivots, and for many right-hand sides.
     spare: usize,
+    may_delay: bool,
+}
+
+/// What a problem takes on the card whatever the plan, and what a solve needs of its work space. Both are in values.
+#[derive(Clone, Copy)]
+pub(super) struct Needs {
+    pub fixed: usize,
+    pub least_work: usize,
+}
+
+/// Where pivots can be delayed, one part in this many is kept back for them.
+fn parts(kind: Kind) -> usize {
+    if kind == Kind::Cholesky { usize::MAX } else { 16 }
 }
 
 impl MemoryPlan {
-    /// `fixed` is what the matrix and the tables take, and `least_work` what a solve needs.
-    pub fn new<F>(
-        fronts: &[Front],
-        roots: &[usize],
-        kind: Kind,
-        cap: usize,
-        fixed: usize,
-        least_work: usize,
-    ) -> Result<Self> {
-        // Where pivots can be delayed, one part in this many is kept back for them.
-        let parts = if kind == Kind::Cholesky { usize::MAX } else { 16 };
+    /// The caps under which it all stays on the card with whole levels at a time, and under which it works at all.
+    pub fn caps(forest: &Forest, kind: Kind, Needs { fixed, least_work }: Needs) -> [usize; 2] {
+        let [factor_len, largest] = forest.factor_lens(kind);
+        [(usize::MAX, factor_len), (0, factor_len.min(2 * largest))].map(|(work_limit, factors)| {
+            let taken = fixed
+                + factors
+                + Schedule::new(forest, kind, work_limit, usize::MAX).work_len.max(least_work);
+            taken + taken / (parts(kind) - 1) + 1
+        })
+    }
+
+    pub fn new<F>(forest: &Forest, kind: Kind, cap: usize, needs: Needs) -> Result<Self> {
+        let (Needs { fixed, least_work }, parts, may_delay) = (needs, parts(kind), kind != Kind::Cholesky);
         let room = (cap - cap / parts).saturating_sub(fixed);
-        let factor_lens = || fronts.iter().map(|front| front.factor_len(kind));
-        let (factor_len, largest) = (factor_lens().sum::<usize>(), factor_lens().max().unwrap_or(0));
+        let [factor_len, largest] = forest.factor_lens(kind);
         let fit = |taken: usize, factor_limit| {
-            let schedule = Schedule::new(fronts, roots, kind, room.checked_sub(taken)?, factor_limit);
+            let schedule = Schedule::new(forest, kind, room.checked_sub(taken)?, factor_limit);
             let work_len = schedule.work_len.max(least_work);
             (taken + work_len <= room).then_some((schedule, work_len))
         };
         if let Some((schedule, work_len)) = fit(factor_len, usize::MAX) {
             let (stays, spare) =
                 (vec![true; schedule.batches.len()], cap.saturating_sub(fixed + factor_len + work_len));
-            return Ok(Self { schedule, work_len, staging_len: 0, stays, spare });
+            return Ok(Self { schedule, work_len, staging_len: 0, stays, spare, may_delay });
         }
         let Some((schedule, work_len)) = fit(2 * largest, largest) else {
-            let work_len = Schedule::new(fronts, roots, kind, 0, 0).work_len.max(least_work);
-            let least = fixed + work_len + factor_len.min(2 * largest);
             return Err(too_little(format!(
                 "the factorisation needs at least {} on the card, with its {} of factors kept on the host, and may use {}",
-                size_text::<F>(least + least / (parts - 1) + 1),
+                size_text::<F>(Self::caps(forest, kind, needs)[1]),
                 size_text::<F>(factor_len),
                 size_text::<F>(cap)
             )));
@@ -73,11 +88,11 @@ impl MemoryPlan {
         let streamed =
             schedule.factor_lens.iter().zip(&stays).filter(|(_, stays)| !**stays).map(|(len, _)| len);
         memory::ensure(size_of::<F>() * streamed.sum::<usize>(), "the factorisation")?;
-        Ok(Self { schedule, work_len, staging_len: largest, stays, spare: left + cap / parts })
+        Ok(Self { schedule, work_len, staging_len: largest, stays, spare: left + cap / parts, may_delay })
     }
 }
 
-/// Where a batch's factors are kept.
+/// Where the factors of one or more batches are kept.
 enum Segment<F> {
     Card(Buffer<F>),
     Host(Pinned<F>),
@@ -94,6 +109,8 @@ pub(super) struct FactorStore<F> {
     gpu: Stream,
     copier: Stream,
     segments: Vec<Segment<F>>,
+    /// For each batch of the plan, its segment.
+    planned: Vec<usize>,
     /// Used in turn, so that one is filled while the other is copied.
     staging: [Staging<F>; 2],
     spare: usize,
@@ -101,23 +118,50 @@ pub(super) struct FactorStore<F> {
 
 impl<F: Plain> FactorStore<F> {
     pub fn new(gpu: &Stream, plan: &MemoryPlan) -> Result<Self> {
-        let segment = |(&len, &stays): (&usize, &bool)| {
-            if stays { gpu.allocate(len).map(Segment::Card) } else { gpu.pinned(len).map(Segment::Host) }
+        // Growing a shared segment takes room for two of it.
+        let shared_len = if plan.staging_len > 0 {
+            0
+        } else {
+            (SHARED_SEGMENT_BYTES / size_of::<F>()).min(plan.spare / 4)
+        };
+        let (mut lens, mut planned) = (Vec::<(usize, bool)>::new(), Vec::new());
+        for (&len, &stays) in plan.schedule.factor_lens.iter().zip(&plan.stays) {
+            match lens.last_mut() {
+                Some((last, _)) if *last + len <= shared_len => *last += len,
+                _ => lens.push((len, stays)),
+            }
+            planned.push(lens.len() - 1);
+        }
+        // With slack, a front whose pivots fail gets a new place, and the rest of its batch stands.
+        let total: usize = lens.iter().map(|segment| segment.0).sum();
+        let has_slack = plan.may_delay && plan.staging_len == 0 && total / 4 <= plan.spare;
+        let slack = |len: usize| if has_slack { len / 32 * 2 } else { 0 };
+        let segment = |&(len, stays): &(usize, bool)| {
+            if stays {
+                gpu.allocate(len + slack(len)).map(Segment::Card)
+            } else {
+                gpu.pinned(len).map(Segment::Host)
+            }
         };
         let staging = || gpu.allocate(plan.staging_len).map(|buffer| Staging { buffer, uses: Vec::new() });
         Ok(Self {
             gpu: gpu.clone(),
             copier: gpu.fork()?,
-            segments: plan
-                .schedule
-                .factor_lens
-                .iter()
-                .zip(&plan.stays)
-                .map(segment)
-                .collect::<Result<_>>()?,
+            segments: lens.iter().map(segment).collect::<Result<_>>()?,
+            planned,
             staging: [staging()?, staging()?],
-            spare: plan.spare,
+            spare: plan.spare - lens.iter().map(|segment| slack(segment.0)).sum::<usize>(),
         })
+    }
+
+    /// Each batch that the plan did not foresee has a segment of its own.
+    pub fn segment_of(&self, batch: usize) -> usize {
+        let unplanned = || self.planned.last().map_or(0, |last| last + 1) + batch - self.planned.len();
+        self.planned.get(batch).copied().unwrap_or_else(unplanned)
+    }
+
+    pub fn spare(&self) -> usize {
+        self.spare
     }
 
     /// Counts `len` more values against the cap.
@@ -135,26 +179,37 @@ impl<F: Plain> FactorStore<F> {
         self.spare += len;
     }
 
-    /// Replaces a buffer by one of `len` values, if it is shorter. The contents are lost.
-    fn enlarge(&mut self, len: usize, buffer: impl Fn(&mut Self) -> &mut Buffer<F>) -> Result<()> {
-        if let Some(more @ 1..) = len.checked_sub(buffer(self).len()) {
-            self.charge(more)?;
-            *buffer(self) = self.gpu.allocate(0)?;
-            *buffer(self) = self.gpu.allocate(len)?;
+    /// The values that segment `index` has room for on the card.
+    pub fn capacity(&mut self, index: usize) -> usize {
+        if index < self.segments.len() { self.on_card(index).len() } else { 0 }
+    }
+
+    /// Gives it room for `len` values, and keeps the first `kept`. It may be the one after the last.
+    pub fn reserve(&mut self, index: usize, len: usize, kept: usize) -> Result<()> {
+        if index == self.segments.len() {
+            self.segments.push(Segment::Card(self.gpu.allocate(0)?));
+        }
+        let (gpu, old) = (self.gpu.clone(), self.capacity(index));
+        if len > old {
+            let overlap = if kept > 0 { old } else { 0 };
+            self.charge(len - old + overlap)?;
+            let before = std::mem::replace(self.on_card(index), gpu.allocate(0)?);
+            let before = (kept > 0).then_some(before);
+            *self.on_card(index) = gpu.allocate(len)?;
+            if let Some(before) = before {
+                gpu.copy(self.on_card(index).output().slice(0..kept), before.input().slice(0..kept))?;
+            }
+            self.refund(overlap);
         }
         Ok(())
     }
 
-    /// Room on the card for `len` values of segment `index`, which may be the one after the last.
-    pub fn open(&mut self, index: usize, len: usize) -> Result<Out<'_, F>> {
-        if index == self.segments.len() {
-            self.segments.push(Segment::Card(self.gpu.allocate(0)?));
-        }
-        self.enlarge(len, |store| store.on_card(index))?;
+    /// Segment `index`, to be written by the kernels queued next.
+    pub fn open(&mut self, index: usize) -> Result<Out<'_, F>> {
         if let Segment::Host(_) = self.segments[index] {
             self.staging[0].uses.iter().try_for_each(|end| self.gpu.after(end))?;
         }
-        Ok(self.on_card(index).output().slice(0..len))
+        Ok(self.on_card(index).output())
     }
 
     /// The buffer through which kernels reach segment `index` now.
@@ -180,7 +235,7 @@ impl<F: Plain> FactorStore<F> {
     /// Queues whatever brings segment `index` to the card, ahead of the kernels queued next.
     pub fn fetch(&mut self, index: usize, len: usize) -> Result<()> {
         if let Segment::Host(_) = self.segments[index] {
-            self.enlarge(len, |store| store.on_card(index))?;
+            self.reserve(index, len, 0)?;
         }
         if let Segment::Host(kept) = &self.segments[index] {
             let Staging { buffer, uses } = &mut self.staging[0];

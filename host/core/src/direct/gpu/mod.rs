@@ -1,321 +1,330 @@
-//! The factoriser on the GPU. The host lays each batch out; every number stays on the card unless memory is short.
+//! The factoriser on the GPU. The host lays the fronts out; every number stays on the card unless memory is short.
+//!
+//! A factorisation is queued whole, in the hope that no pivot fails. The next one replays it as a graph.
 
+mod arena;
+mod forest;
 mod launches;
 mod matrix;
 mod memory;
+mod mend;
+mod schedule;
 mod stacks;
 mod substitute;
 mod tables;
+mod tasks;
 
-use hotloop_device::Out;
-use hotloop_device::direct::{
-    AddEntries, Assemble, FrontLayout, Panels, PivotLimits, UpdateRange, WindowPivots,
-};
+use hotloop_device::direct::{Assemble, PivotLimits, Tally, WindowPivots};
 
-use self::launches::{Launcher, Launches};
-use self::matrix::MatrixBuffers;
-use self::memory::{FactorStore, MemoryPlan};
-use self::stacks::{Place, Stacks};
-use self::substitute::VectorLens;
-use self::tables::{HostTables, Tables};
+use self::arena::{Arena, Marks};
+use self::forest::Forest;
+use self::launches::Launcher;
+pub(super) use self::matrix::MatrixBuffers;
+use self::memory::{MemoryPlan, Needs};
+use self::schedule::Batch;
+use self::substitute::Solving;
+use self::tables::Tables;
 use super::Kind;
-use super::factoriser::{FactorInput, Factoriser};
-use super::front::{Front, roots};
+use super::determinant::PivotProduct;
+use super::entries::Listed;
+use super::factoriser::{FactorInput, Factoriser, Factors, Run};
+use super::front::Front;
 use super::problem::Problem;
-use super::schedule::Batch;
-use super::summary::operations;
+use super::summary::Census;
 use crate::Result;
 use crate::accuracy::GpuVectors;
-use crate::gpu::{Buffer, Event, Stream};
-use crate::matrix::{Csr, Dense, FactorScalar};
+use crate::gpu::{Buffer, Event, Graph, Stream};
+use crate::matrix::{Complex, Dense, FactorScalar};
 use crate::report::Cost;
 
-/// A batch as it lies on the card.
-struct PlacedBatch {
+/// The delayed pivots that a refactorisation may start with, beside twice those of a fresh start.
+const DELAYS_KEPT: usize = 1000;
+
+/// All the fronts as they lie on the card.
+struct Layout {
     tables: Tables,
-    launches: Launches,
-    segment: usize,
-    factor_len: usize,
-    /// The marks on its stack below and above its update matrices.
-    marks: [Place; 2],
-    /// What the vectors of a solve hold, up to and with this batch.
-    vectors: VectorLens,
-    /// When each stretch of work on it began and ended.
-    spans: Vec<(Event, Event)>,
+    /// Before each batch. Absent if the fronts were placed as pivots failed, so that they cannot all be run again.
+    marks: Option<Vec<Marks>>,
+    /// What the last run found, if no pivot failed in it.
+    factors: Option<Factors>,
+    graph: Option<(PivotLimits, Graph)>,
+    solving: Solving,
 }
 
 pub(super) struct GpuFactoriser<F: FactorScalar> {
     gpu: Stream,
-    kind: Kind,
-    planned: Vec<Batch>,
     matrix: MatrixBuffers<F::Double>,
     borders: Buffer<u32>,
-    store: FactorStore<F>,
-    stacks: Stacks<F>,
-    outcomes: Buffer<WindowPivots>,
+    forest: Forest,
+    /// Those of the plan, then any of extra roots.
+    batches: Vec<Batch>,
+    arena: Arena<F>,
     tickets: Buffer<u32>,
-    /// For each front, where its update matrix lies, and where the vector that it passes on does.
-    places: Vec<(Place, usize)>,
-    attempt: Option<PlacedBatch>,
-    accepted: Vec<PlacedBatch>,
-    /// How many of the accepted batches the plan did not foresee.
-    unplanned: usize,
+    tally: Buffer<Tally>,
+    layout: Option<Layout>,
+    /// The delayed pivots that the forest has, and the most that the next factorisation may start with.
+    delays: [usize; 2],
+    /// Work space for many right-hand sides, where the stacks have too little.
+    wide_work: Option<Buffer<F>>,
+    complement: Option<Dense<F::Double>>,
+}
+
+fn needs<F: FactorScalar>(input: FactorInput<F::Double>, forest: &Forest) -> Needs {
+    let (windows, slots) = forest
+        .fronts()
+        .fold((0, 0), |(windows, slots), front| (windows + front.windows(), slots + front.height()));
+    let of_tree = 4 * input.problem.tree.borders.len()
+        + Tables::bytes(forest)
+        + size_of::<WindowPivots>() * (windows + windows / 4);
+    Needs {
+        fixed: (MatrixBuffers::bytes(input) + of_tree) / size_of::<F>(),
+        least_work: substitute::work_len::<F>(input.problem, slots, GpuVectors::<F::Double>::LEAST_GROUP),
+    }
 }
 
 impl<F: FactorScalar> GpuFactoriser<F> {
-    pub fn new(
-        gpu: &Stream,
-        problem: &Problem<F::Double>,
-        matrix: &Csr<F::Double>,
-        cap_bytes: Option<usize>,
-    ) -> Result<Self> {
-        let (kind, tree, order) = (problem.kind, &problem.tree, matrix.rows());
-        let fronts = Front::all_of(tree);
-        let windows: usize = fronts.iter().map(Front::windows).sum();
-        let table_bytes = 2 * size_of::<FrontLayout>() * fronts.len()
-            + (size_of::<WindowPivots>() + 64) * windows
-            + 16 * order;
-        let fixed_bytes = MatrixBuffers::bytes(matrix) + 4 * tree.borders.len() + table_bytes;
+    /// The bytes that it takes on a card with room to spare, and the fewest with which it works.
+    pub fn bytes(input: FactorInput<F::Double>) -> [usize; 2] {
+        let forest = Forest::new(&input.problem.tree);
+        MemoryPlan::caps(&forest, input.problem.kind, needs::<F>(input, &forest))
+            .map(|cap| cap * size_of::<F>())
+    }
+
+    /// The matrix is not empty.
+    pub fn new(gpu: &Stream, input: FactorInput<F::Double>, cap_bytes: Option<usize>) -> Result<Self> {
+        let kind = input.problem.kind;
         // Loads the kernels, whose code takes memory too. The driver rounds each allocation up.
         gpu.resident_blocks::<Assemble<F>>()?;
         let free_bytes = gpu.free_bytes()? / 50 * 49;
         let cap = cap_bytes.map_or(free_bytes, |cap| cap.min(free_bytes)) / size_of::<F>();
-        let vectors = fronts.iter().fold(VectorLens::default(), |lens, front| lens.with(front.shape()));
-        let plan = MemoryPlan::new::<F>(
-            &fronts,
-            &roots(tree),
-            kind,
-            cap,
-            fixed_bytes / size_of::<F>(),
-            vectors.work_len::<F>(order),
-        )?;
+        let plan = || {
+            let forest = Forest::new(&input.problem.tree);
+            MemoryPlan::new::<F>(&forest, kind, cap, needs::<F>(input, &forest)).map(|plan| (forest, plan))
+        };
+        let (planned, listed) = rayon::join(plan, || Listed::of(input.problem, input.matrix));
+        let (forest, plan) = planned?;
         Ok(Self {
             gpu: gpu.clone(),
-            kind,
-            matrix: MatrixBuffers::new(gpu, problem, matrix)?,
-            borders: gpu.upload(&tree.borders)?,
-            store: FactorStore::new(gpu, &plan)?,
-            stacks: Stacks::new(gpu, plan.work_len)?,
-            outcomes: gpu.allocate(windows)?,
+            matrix: MatrixBuffers::new(gpu, input, listed?)?,
+            borders: gpu.upload(&input.problem.tree.borders)?,
+            arena: Arena::new(gpu, kind, &plan, forest.fronts().map(Front::windows).sum())?,
+            forest,
+            batches: plan.schedule.batches,
             tickets: gpu.zeroed(1)?,
-            planned: plan.schedule.batches,
-            places: Vec::new(),
-            attempt: None,
-            accepted: Vec::new(),
-            unplanned: 0,
+            tally: gpu.zeroed(1)?,
+            layout: None,
+            delays: [0; 2],
+            wide_work: None,
+            complement: None,
         })
     }
 
-    /// Places the batch's fronts, and describes them and their children to the card.
-    fn lay_out(&mut self, input: FactorInput<F::Double>, batch: &Batch) -> Result<PlacedBatch> {
-        let (kind, stacks) = (self.kind, &mut self.stacks);
-        let fronts = || batch.fronts.iter().map(|&f| (f, &input.fronts[f]));
-        self.places.resize(input.fronts.len(), Default::default());
-        let below = stacks.push(batch.level, 0);
-        fronts().for_each(|(f, front)| self.places[f].0 = stacks.push(batch.level, front.update_len()));
-        let above = stacks.push(batch.level, 0);
-        let scratch: Vec<_> =
-            fronts().map(|(_, front)| stacks.push(batch.level, front.scratch_len(kind))).collect();
-        stacks.settle(&self.gpu, &mut self.store)?;
+    /// Describes the given fronts of each numbered batch to the card.
+    fn describe(
+        &mut self,
+        problem: &Problem<F::Double>,
+        parts: &[(usize, Option<&[u32]>)],
+        clears: bool,
+    ) -> Result<Tables> {
+        let batches = &self.batches;
+        let parts = parts.iter().map(|&(k, fronts)| (k, &batches[k], fronts.unwrap_or(&batches[k].fronts)));
+        Tables::new(
+            (&self.gpu, self.borders.input(), self.tally.output()),
+            problem,
+            (&self.forest, &self.arena),
+            parts,
+            clears,
+        )
+    }
 
-        let mut tables = HostTables::default();
-        let mut vectors = self.accepted.last().map_or(VectorLens::default(), |placed| placed.vectors);
-        let (mut factor_len, mut first_child, mut first_window) = (0, batch.fronts.len(), 0);
-        let mut describe = |front: FrontLayout, head: &[[u32; 2]], (update, vector)| {
-            let (update, at) = (stacks.offset(update), tables.words.len() as u32 / 2);
-            tables.fronts.push(FrontLayout { update, vector, head: at, ..front });
-            tables.words.extend(head.as_flattened());
-        };
-        for ((f, front), scratch) in fronts().zip(scratch) {
-            let upper = match kind {
-                Kind::Cholesky => factor_len,
-                Kind::Ldlt => stacks.offset(scratch),
-                Kind::Lu => factor_len + front.panel_len(),
-            };
-            let placed = FrontLayout {
-                lower: factor_len,
-                upper,
-                first_child: first_child as u32,
-                first_window: first_window as u32,
-                first_pivot: vectors.pivots as u32,
-                ..front.shape()
-            };
-            self.places[f].1 = vectors.passed;
-            describe(placed, &front.head, self.places[f]);
-            vectors = vectors.with(placed);
-            factor_len += front.factor_len(kind);
-            first_child += front.children.len();
-            first_window += front.windows();
-        }
-        for &c in fronts().flat_map(|(_, front)| &front.children) {
-            let child = &input.fronts[c];
-            describe(
-                FrontLayout { pivots: 0, slots: child.passed() as u32, ..child.shape() },
-                child.delayed(),
-                self.places[c],
-            );
-        }
+    fn describe_all(&mut self, problem: &Problem<F::Double>, marks: Option<Vec<Marks>>) -> Result<Layout> {
+        let tables =
+            self.describe(problem, &Vec::from_iter((0..self.batches.len()).map(|k| (k, None))), false)?;
+        Ok(Layout { tables, marks, factors: None, graph: None, solving: Solving::default() })
+    }
 
-        let launches = Launches::new::<F>(&mut tables, batch.fronts.len(), kind);
-        let segment = if batch.level < 0 {
-            self.planned.len() + self.unplanned
+    /// Places all the fronts, with the delays that they have.
+    fn lay_out(&mut self, problem: &Problem<F::Double>) -> Result<Layout> {
+        self.arena.rewind(0, Marks::default());
+        let mut marks = Vec::new();
+        for (number, batch) in self.batches.iter().enumerate() {
+            marks.push(self.arena.marks(number));
+            self.arena.place(&mut self.forest, (number, batch), &batch.fronts, true);
+            self.arena.release(&self.forest, batch);
+        }
+        self.arena.settle(0, Marks::default())?;
+        self.describe_all(problem, Some(marks))
+    }
+
+    /// Queues the factorisation of what the tables describe. If it `is_timed`, there is an event before each batch and
+    /// one after the last.
+    fn queue(&mut self, tables: &mut Tables, limits: PivotLimits, is_timed: bool) -> Result<Vec<Event>> {
+        let (gpu, (table, done, batches)) = (&self.gpu, tables.open(self.borders.input()));
+        let (entries, tickets, tally) = (self.matrix.entries(), self.tickets.output(), self.tally.output());
+        gpu.fill_bytes(tally, u8::MAX)?;
+        gpu.fill_bytes(done, 0)?;
+        let mut events = Vec::from_iter(is_timed.then(|| gpu.event()).transpose()?);
+        for batch in batches {
+            let (number, (panels, window_pivots)) = (batch.number, self.arena.open(batch.number)?);
+            let launcher =
+                Launcher { gpu, table, number, panels, entries, window_pivots, done, tickets, tally, limits };
+            batch.steps.iter().try_for_each(|step| launcher.factor(step))?;
+            events.extend(is_timed.then(|| gpu.event()).transpose()?);
+        }
+        Ok(events)
+    }
+
+    /// Runs a whole layout. Gives what it tells, and the seconds of each batch unless it was replayed.
+    fn run_whole(
+        &mut self,
+        layout: &mut Layout,
+        limits: PivotLimits,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<(Tally, Vec<f64>)> {
+        let (gpu, mut events) = (self.gpu.clone(), Vec::new());
+        if layout.factors.is_none() {
+            events = self.queue(&mut layout.tables, limits, true)?;
         } else {
-            self.accepted.len() - self.unplanned
-        };
-        let tables = tables.upload(&self.gpu, kind)?;
-        Ok(PlacedBatch {
-            tables,
-            launches,
-            segment,
-            factor_len,
-            marks: [below, above],
-            vectors,
-            spans: Vec::new(),
-        })
+            let graph = match layout.graph.take().filter(|graph| graph.0 == limits) {
+                Some((_, graph)) => graph,
+                None => gpu.capture(|| self.queue(&mut layout.tables, limits, false).map(drop))?,
+            };
+            gpu.measure("replay", Cost::default(), || gpu.replay(&graph))?;
+            layout.graph = Some((limits, graph));
+        }
+        meanwhile();
+        let tally = gpu.download(self.tally.input())?[0];
+        Ok((tally, events.windows(2).map(|pair| pair[1].seconds_since(&pair[0])).collect::<Result<_>>()?))
     }
-}
 
-fn panels<'a, F: FactorScalar>(kind: Kind, lower: Out<'a, F>, stacks: &'a mut Stacks<F>) -> Panels<'a, F> {
-    let updates = stacks.buffer.output();
-    Panels { lower, upper: if kind == Kind::Ldlt { updates } else { lower }, updates }
-}
-
-/// The costs of a batch's assembly, of its panels, and of its update matrices.
-fn costs<F: FactorScalar>(input: FactorInput<F::Double>, batch: &Batch) -> [Cost; 3] {
-    let kind = input.problem.kind;
-    let halves = if kind == Kind::Lu { 2.0 } else { 1.0 };
-    let bytes = size_of::<F>() as f64;
-    let update_bytes = |front: &Front| bytes / 2.0 * halves * front.update_len() as f64;
-    let [mut assembly, mut panels, mut updates] = [Cost::default(); 3];
-    for front in batch.fronts.iter().map(|&f| &input.fronts[f]) {
-        let (panel_bytes, own) = (bytes * halves * front.panel_len() as f64, update_bytes(front));
-        let inherited: f64 = front.children.iter().map(|&c| update_bytes(&input.fronts[c])).sum();
-        let update_flops = halves * (front.update_len() * front.pivots) as f64;
-        assembly.bytes += panel_bytes + own + inherited;
-        assembly.flops += inherited / bytes;
-        panels.bytes += 2.0 * panel_bytes;
-        panels.flops += operations(kind, front.pivots, front.passed().next_multiple_of(2)) - update_flops;
-        updates.bytes += panel_bytes + 2.0 * own;
-        updates.flops += update_flops;
+    fn census(&self, kind: Kind, seconds: &[f64]) -> Census {
+        let mut census = Census::default();
+        let bottom = self
+            .batches
+            .iter()
+            .filter_map(|batch| batch.level)
+            .map(|level| level.max(0) + 1)
+            .max()
+            .unwrap_or(0);
+        for (batch, seconds) in self.batches.iter().zip(seconds) {
+            let level = batch.level.unwrap_or(bottom).max(0) as usize;
+            census.count(level, kind, batch.fronts.iter().map(|&f| self.forest.front(f)));
+            census.level(level).seconds += seconds;
+        }
+        census
     }
-    [assembly, panels, updates]
+
+    fn drop_wide_work(&mut self) {
+        self.wide_work.take().into_iter().for_each(|work| self.arena.store.refund(work.len()));
+    }
 }
 
 impl<F: FactorScalar> Factoriser<F::Double> for GpuFactoriser<F> {
-    fn load(&mut self, problem: &Problem<F::Double>, matrix: &Csr<F::Double>) -> Result<()> {
-        self.matrix.load(&self.gpu, problem, matrix)
+    fn is_single(&self) -> bool {
+        F::IS_SINGLE
     }
 
-    fn begin(&mut self) -> Vec<Batch> {
-        (self.attempt, self.accepted, self.unplanned) = (None, Vec::new(), 0);
-        self.stacks.clear();
-        self.planned.clone()
+    fn load(&mut self, input: FactorInput<F::Double>) -> Result<()> {
+        self.matrix.load(input)
     }
 
-    fn eliminate(
+    fn factor(
         &mut self,
-        input: FactorInput<F::Double>,
-        batch: &Batch,
-        limits: PivotLimits,
-    ) -> Result<Vec<WindowPivots>> {
-        let earlier = self.attempt.take().map(|earlier| {
-            self.stacks.pop_to(earlier.marks[0]);
-            earlier.spans
-        });
-        let mut placed = PlacedBatch { spans: earlier.unwrap_or_default(), ..self.lay_out(input, batch)? };
-        let windows = batch.fronts.iter().map(|&f| input.fronts[f].windows()).sum();
-        if self.outcomes.len() < windows {
-            self.outcomes = self.gpu.allocate(windows)?;
+        FactorInput { problem, .. }: FactorInput<F::Double>,
+        run: Run,
+    ) -> Result<Option<Factors>> {
+        let [delays, most_kept] = self.delays;
+        if delays > if run.keeps_delays { most_kept } else { 0 } {
+            self.batches.retain(|batch| batch.level.is_none_or(|level| level >= 0));
+            (self.forest, self.layout, self.delays) = (Forest::new(&problem.tree), None, [0; 2]);
         }
-        let (gpu, PlacedBatch { tables, launches, .. }) = (&self.gpu, &placed);
-        let panels = panels(self.kind, self.store.open(placed.segment, placed.factor_len)?, &mut self.stacks);
-        let launcher = Launcher { gpu, tables, borders: &self.borders, panels };
-        let [assembly_cost, panel_cost, _] = costs::<F>(input, batch);
-
-        let start = gpu.event()?;
-        gpu.measure("assembly", assembly_cost, || {
-            gpu.launch(
-                launches.assemble.blocks,
-                Assemble { batch: launcher.batch(&launches.assemble), panels },
-            )?;
-            let MatrixBuffers { offsets, columns, values, order, column_variables, variable_scales, .. } =
-                &self.matrix;
-            let add_entries = AddEntries {
-                batch: launcher.batch(&launches.add_entries),
-                panels,
-                offsets: offsets.input(),
-                columns: columns.input(),
-                values: values.input(),
-                order: order.input(),
-                variables: column_variables.input(),
-                scales: variable_scales.input(),
+        let (mut failed, mut seconds) = (None, Vec::new());
+        let layout = self.layout.take().filter(|layout| layout.marks.is_some());
+        if self.arena.store.streamed_bytes() == 0 {
+            let mut layout = match layout {
+                Some(layout) => layout,
+                None => {
+                    self.drop_wide_work();
+                    self.lay_out(problem)?
+                }
             };
-            gpu.launch(launches.add_entries.blocks, add_entries)
-        })?;
-        gpu.measure("panels", panel_cost, || {
-            launcher.factor_panels(launches, self.outcomes.output(), limits)
-        })?;
-        placed.spans.push((start, gpu.event()?));
-        self.attempt = Some(placed);
-        gpu.download(self.outcomes.input().slice(0..windows))
-    }
+            let tally;
+            (tally, seconds) =
+                self.run_whole(&mut layout, run.pivoting.limits::<F>(problem, 0, 0), run.meanwhile)?;
+            if tally.failed_batch == u32::MAX {
+                let census = layout
+                    .factors
+                    .take()
+                    .map_or_else(|| self.census(problem.kind, &seconds), |earlier| earlier.census);
+                layout.factors = Some(Factors {
+                    census,
+                    negative: tally.negative.wrapping_add(1) as usize,
+                    null: Vec::new(),
+                });
+                self.complement = self.sum_roots(problem, self.forest.roots())?;
+                return Ok(self.layout.insert(layout).factors.clone());
+            } else if problem.kind == Kind::Cholesky {
+                return Ok(None);
+            }
+            failed =
+                layout.marks.map(|marks| (tally.failed_batch as usize, marks[tally.failed_batch as usize]));
+        }
 
-    fn accept(&mut self, input: FactorInput<F::Double>, batch: &Batch) -> Result<()> {
-        let (gpu, mut placed) = (&self.gpu, self.attempt.take().expect("a batch was eliminated"));
-        self.store.send_back(placed.segment, placed.factor_len)?;
-        let panels = panels(self.kind, self.store.on_card(placed.segment).output(), &mut self.stacks);
-        let launcher = Launcher { gpu, tables: &placed.tables, borders: &self.borders, panels };
-        let start = gpu.event()?;
-        gpu.measure("schur updates", costs::<F>(input, batch)[2], || {
-            launcher.update(&placed.launches.last, UpdateRange::LAST)
-        })?;
-        placed.spans.push((start, gpu.event()?));
-        self.store.close(placed.segment)?;
-
-        self.stacks.pop_to(placed.marks[1]);
-        batch
-            .fronts
-            .iter()
-            .flat_map(|&f| &input.fronts[f].children)
-            .for_each(|&c| self.stacks.pop_to(self.places[c].0));
-        self.unplanned += usize::from(batch.level < 0);
-        self.accepted.push(placed);
-        Ok(())
-    }
-
-    fn update_matrix(&self, input: FactorInput<F::Double>, front: usize) -> Result<Dense<F::Double>> {
-        let (order, start) =
-            (input.fronts[front].shape().update_order() as usize, self.stacks.offset(self.places[front].0));
-        let values = self.gpu.download(self.stacks.buffer.input().slice(start..start + order * order))?;
-        Dense::new(order, order, values.into_iter().map(F::to_double).collect())
-    }
-
-    fn finish(&mut self) -> Result<Vec<f64>> {
-        self.store.synchronize()?;
-        let seconds = |placed: &mut PlacedBatch| {
-            placed.spans.drain(..).map(|(start, end)| end.seconds_since(&start)).sum()
+        // An error leaves the forest half amended.
+        let [earlier, most_kept] = std::mem::replace(&mut self.delays, [usize::MAX, 0]);
+        self.drop_wide_work();
+        let Some(negative) = self.factor_with_delays(problem, run.pivoting, failed, &mut seconds)? else {
+            return Ok(None);
         };
-        self.accepted.iter_mut().map(seconds).collect()
+        let null = Vec::from_iter(self.forest.fronts().flat_map(Front::null).copied());
+        let factors = Factors { census: self.census(problem.kind, &seconds), negative, null };
+        // A replay would not test null pivots again, and has no place for extra roots.
+        if factors.null.is_empty() && self.forest.len() == problem.tree.parent.len() {
+            let delays = factors.census.delayed();
+            self.delays = [delays, if earlier == 0 { 2 * delays + DELAYS_KEPT } else { most_kept }];
+        }
+        self.layout = Some(self.describe_all(problem, None)?);
+        Ok(Some(factors))
     }
 
     fn solve(
         &mut self,
-        _: FactorInput<F::Double>,
+        input: FactorInput<F::Double>,
         block: &mut Dense<F::Double>,
         transposed: bool,
     ) -> Result<()> {
-        self.solve_from_host(block, transposed)
+        self.solve_from_host(input.problem, block, transposed)
     }
 
-    fn load_row_sums(&mut self, sums: &[[f64; 2]]) -> Result<()> {
-        self.gpu.send(self.matrix.row_sums.output(), sums)
+    fn pivot_product(&self, _: &Problem<F::Double>) -> Result<PivotProduct> {
+        let (outcomes, mut product) = (self.arena.download_outcomes(0)?, PivotProduct::ONE);
+        for f in 0..self.forest.len() as u32 {
+            for (window, outcome) in outcomes[self.arena.windows_of(&self.forest, f)].iter().enumerate() {
+                product.include(Complex::new(outcome.mantissa[0], outcome.mantissa[1]), outcome.exponent);
+                product.places.extend(self.forest.front(f).pivot_variables(window, outcome.standing()));
+            }
+        }
+        Ok(product)
     }
 
-    fn vectors_on_card(&mut self) -> Result<Option<GpuVectors<'_, F::Double>>> {
-        self.refinement_vectors()
+    fn take_complement(&mut self) -> Option<Dense<F::Double>> {
+        self.complement.take()
+    }
+
+    fn matrix_on_card(&mut self) -> Option<&mut MatrixBuffers<F::Double>> {
+        Some(&mut self.matrix)
+    }
+
+    fn vectors_on_card<'a>(
+        &'a mut self,
+        problem: &'a Problem<F::Double>,
+        transposed: bool,
+        columns: usize,
+    ) -> Result<Option<GpuVectors<'a, F::Double>>> {
+        self.refinement_vectors(problem, transposed, columns).map(Some)
     }
 
     fn streamed_bytes(&self) -> usize {
-        self.store.streamed_bytes()
+        self.arena.store.streamed_bytes()
     }
 }

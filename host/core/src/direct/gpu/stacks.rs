@@ -16,21 +16,20 @@ pub(super) struct Place {
 
 pub(super) struct Stacks<F> {
     pub buffer: Buffer<F>,
-    heights: [usize; 2],
+    pub heights: [usize; 2],
+    /// The most that both have held since the last [`Stacks::settle`].
+    peak: usize,
 }
 
 impl<F: Plain> Stacks<F> {
     pub fn new(gpu: &Stream, len: usize) -> Result<Self> {
-        Ok(Self { buffer: gpu.allocate(len.next_multiple_of(2))?, heights: [0; 2] })
-    }
-
-    pub fn clear(&mut self) {
-        self.heights = [0; 2];
+        Ok(Self { buffer: gpu.allocate(len.next_multiple_of(2))?, heights: [0; 2], peak: 0 })
     }
 
     pub fn push(&mut self, level: isize, len: usize) -> Place {
         let stack = level.rem_euclid(2) as usize;
         self.heights[stack] += len;
+        self.peak = self.peak.max(self.heights[0] + self.heights[1]);
         Place { stack, start: self.heights[stack] - len, len }
     }
 
@@ -43,20 +42,37 @@ impl<F: Plain> Stacks<F> {
         if place.stack == 0 { place.start } else { self.buffer.len() - place.start - place.len }
     }
 
-    /// Makes the buffer hold all that has been pushed, which only delayed pivots take past the plan.
-    pub fn settle(&mut self, gpu: &Stream, store: &mut FactorStore<F>) -> Result<()> {
-        let (old, needed) = (self.buffer.len(), self.heights[0] + self.heights[1]);
+    pub fn is_overfull(&self) -> bool {
+        self.peak > self.buffer.len()
+    }
+
+    /// Goes back to earlier heights, as if nothing had been pushed since.
+    pub fn rewind(&mut self, heights: [usize; 2]) {
+        (self.heights, self.peak) = (heights, 0);
+    }
+
+    /// Makes the buffer hold all that has been pushed, which only delayed pivots take past the plan. It keeps the values up
+    /// to the heights `kept`.
+    pub fn settle(
+        &mut self,
+        gpu: &Stream,
+        store: &mut FactorStore<F>,
+        [low, high]: [usize; 2],
+    ) -> Result<()> {
+        let (old, needed) = (self.buffer.len(), std::mem::take(&mut self.peak));
         if needed <= old {
             return Ok(());
         }
         let len = (needed + needed / 16).next_multiple_of(2);
-        store.charge(len)?;
-        let mut larger = gpu.allocate(len)?;
-        let (low, high) = (self.heights[0].min(old), self.heights[1].min(old));
-        gpu.copy(larger.output().slice(0..low), self.buffer.input().slice(0..low))?;
-        gpu.copy(larger.output().skip(len - high), self.buffer.input().skip(old - high))?;
-        self.buffer = larger;
-        store.refund(old);
+        let overlap = if low + high > 0 { old } else { 0 };
+        store.charge(len - old + overlap)?;
+        let before = Some(std::mem::replace(&mut self.buffer, gpu.allocate(0)?)).filter(|_| overlap > 0);
+        self.buffer = gpu.allocate(len)?;
+        if let Some(before) = before {
+            gpu.copy(self.buffer.output().slice(0..low), before.input().slice(0..low))?;
+            gpu.copy(self.buffer.output().skip(len - high), before.input().skip(old - high))?;
+        }
+        store.refund(overlap);
         Ok(())
     }
 }

@@ -1,159 +1,240 @@
 //! Solves on the GPU, in the memory that the update matrices have left.
 
 use hotloop_device::direct::{
-    Backward, Forward, FrontLayout, Kind, PermuteIn, PermuteOut, Side, SolveArrays,
+    FrontTable, Kind, PeakLoads, PermuteIn, PermuteOut, Side, SolveArrays, Substitute, SubstituteWide,
 };
-use hotloop_device::{Kernel, Out};
+use hotloop_device::refinement::Columns;
+use hotloop_device::{Out, Scalar};
 
-use super::matrix::MatrixBuffers;
+use super::GpuFactoriser;
+use super::matrix::Boundary;
 use super::memory::FactorStore;
-use super::{GpuFactoriser, PlacedBatch};
+use super::tasks::Tasks;
 use crate::Result;
-use crate::accuracy::GpuVectors;
-use crate::gpu::{Buffer, Stream};
+use crate::accuracy::{GpuVectors, MatrixOnCard};
+use crate::direct::problem::Problem;
+use crate::gpu::Stream;
 use crate::matrix::{Dense, FactorScalar};
 use crate::report::Cost;
 
-/// The right-hand sides that share one pass over the factors.
-const AT_ONCE: usize = 4;
+/// The most right-hand sides that are better off without the tensor cores.
+const NARROW: usize = 4;
 
-/// The slots of all fronts so far, which index a solve's vectors.
-#[derive(Clone, Copy, Default)]
-pub(super) struct VectorLens {
-    pub pivots: usize,
-    pub passed: usize,
+/// The tasks of narrow and of wide solves, with the matrix and with its transpose, once they have been needed.
+#[derive(Default)]
+pub(super) struct Solving([[Option<Tasks>; 2]; 2]);
+
+/// The values of the [`SolveArrays`] for this many slots and columns, in whole 32 bytes.
+fn arrays_len<T: crate::matrix::Scalar>(problem: &Problem<T>, slots: usize, width: usize) -> usize {
+    (width * (slots + 2 * problem.order() + problem.kept())).next_multiple_of(8)
 }
 
-impl VectorLens {
-    pub fn with(self, front: FrontLayout) -> Self {
-        Self {
-            pivots: self.pivots + front.pivots as usize,
-            passed: self.passed + front.update_order() as usize,
-        }
-    }
-
-    /// The values of the [`SolveArrays`], for a matrix of this order.
-    fn substitution_len(self, order: usize) -> usize {
-        AT_ONCE * (2 * self.pivots + self.passed + order)
-    }
-
-    /// The values that a refined solve needs.
-    pub fn work_len<F: FactorScalar>(self, order: usize) -> usize {
-        let for_refinement = GpuVectors::<F::Double>::work_len(order) * size_of::<F::Double>();
-        self.substitution_len(order) + for_refinement.div_ceil(size_of::<F>())
-    }
+/// The values that a refined solve needs.
+pub(super) fn work_len<F: FactorScalar>(problem: &Problem<F::Double>, slots: usize, width: usize) -> usize {
+    let for_refinement = GpuVectors::<F::Double>::work_len(problem.order(), width) * size_of::<F::Double>();
+    arrays_len(problem, slots, width) + for_refinement.div_ceil(size_of::<F>())
 }
 
 /// The factors, with the work space of a solve.
 struct Substitution<'a, F: FactorScalar> {
     gpu: &'a Stream,
-    kind: Kind,
-    matrix: &'a MatrixBuffers<F::Double>,
-    borders: &'a Buffer<u32>,
-    batches: &'a [PlacedBatch],
+    problem: &'a Problem<F::Double>,
+    boundary: Boundary<'a, F>,
+    table: FrontTable<'a>,
+    solving: &'a Solving,
     store: &'a mut FactorStore<F>,
+    /// The values in each segment.
+    used: Vec<usize>,
+    slots: usize,
+    progress: Out<'a, u32>,
     tickets: Out<'a, u32>,
-    lens: VectorLens,
+    /// The most columns of a pass, which `work` has room for.
+    width: usize,
     work: Out<'a, F>,
-    /// The rest of the work space, for vectors in the user's numbering.
-    spare: Out<'a, F::Double>,
 }
 
+/// What is left of the work space, for vectors in the user's numbering.
+type Lent<'a, F> =
+    (Substitution<'a, F>, Option<MatrixOnCard<'a, <F as Scalar>::Double>>, Out<'a, <F as Scalar>::Double>);
+
 impl<F: FactorScalar> GpuFactoriser<F> {
-    /// `None` for an empty matrix.
-    fn substitution(&mut self) -> Result<Option<Substitution<'_, F>>> {
-        let Self { gpu, kind, matrix, borders, store, stacks, tickets, accepted: batches, .. } = self;
-        let (order @ 1.., Some(last)) = (matrix.order.len(), batches.last()) else { return Ok(None) };
-        let lens = last.vectors;
-        stacks.clear();
-        stacks.push(0, lens.work_len::<F>(order));
-        stacks.settle(gpu, store)?;
-        let (work, tickets) = (stacks.buffer.output(), tickets.output());
-        let spare = work.skip(lens.substitution_len(order)).cast();
-        Ok(Some(Substitution {
-            gpu,
-            kind: *kind,
-            matrix,
-            borders,
-            batches,
-            store,
-            tickets,
-            lens,
-            work,
-            spare,
-        }))
+    /// The widest pass for so many columns that memory allows, with the work space for it.
+    fn choose_width(&mut self, problem: &Problem<F::Double>, slots: usize, columns: usize) -> Result<usize> {
+        let mut width = Columns::width_for(columns.clamp(NARROW, SubstituteWide::<F>::WIDEST));
+        loop {
+            let (len, held) =
+                (work_len::<F>(problem, slots, width), self.wide_work.as_ref().map_or(0, |work| work.len()));
+            if len <= held.max(self.arena.stacks.buffer.len()) {
+                return Ok(width);
+            }
+            let (is_affordable, is_least) = (len <= held + self.arena.store.spare(), width == NARROW);
+            if is_affordable || is_least {
+                self.drop_wide_work();
+                self.arena.store.charge(len)?;
+                match self.gpu.allocate(len) {
+                    Ok(work) => self.wide_work = Some(work),
+                    // The program may have taken the memory since it was planned.
+                    Err(error) => {
+                        self.arena.store.refund(len);
+                        if is_least {
+                            return Err(error);
+                        }
+                    }
+                }
+            }
+            if self.wide_work.as_ref().is_none_or(|work| work.len() < len) {
+                width = (width.next_power_of_two() / 2).max(NARROW);
+            }
+        }
     }
 
-    pub(super) fn solve_from_host(&mut self, block: &mut Dense<F::Double>, transposed: bool) -> Result<()> {
-        let (order, Some(mut substitution)) = (block.rows(), self.substitution()?) else { return Ok(()) };
-        for columns in block.values_mut().chunks_mut(AT_ONCE * order) {
-            let on_card = substitution.spare.slice(0..columns.len());
+    /// For `columns` right-hand sides of the matrix or of its transpose, and for single ones of the other.
+    fn substitution<'a>(
+        &'a mut self,
+        problem: &'a Problem<F::Double>,
+        transposed: bool,
+        columns: usize,
+    ) -> Result<Lent<'a, F>> {
+        let slots = self.layout.as_ref().expect("it has factored").tables.slots;
+        let width = self.choose_width(problem, slots, columns)?;
+        let Self { gpu, matrix, borders, forest, arena, tickets, layout, wide_work, .. } = self;
+        let layout = layout.as_mut().expect("it has factored");
+        let sides = if problem.stages.is_some() { &[false, true][..] } else { &[false] };
+        for (is_wide, &transposed) in
+            [false, true].into_iter().flat_map(|is_wide| sides.iter().map(move |side| (is_wide, side)))
+        {
+            let tasks = &mut layout.solving.0[usize::from(is_wide)][usize::from(transposed)];
+            if tasks.is_none() && (!is_wide || width > NARROW) {
+                *tasks = Some(Tasks::new(
+                    gpu,
+                    problem,
+                    (forest, &layout.tables, &arena.store),
+                    transposed,
+                    is_wide,
+                )?);
+            }
+        }
+        let last = layout.tables.batches.last().map_or(0, |batch| arena.store.segment_of(batch.number));
+        let used = (0..=last).map(|segment| arena.used(segment)).collect();
+        let stacks = &mut arena.stacks.buffer;
+        let work = wide_work.as_mut().filter(|work| work.len() > stacks.len()).unwrap_or(stacks).output();
+        let ((table, progress, _), (boundary, matrix)) =
+            (layout.tables.open(borders.input()), matrix.open(problem, transposed));
+        let (solving, store, tickets) = (&layout.solving, &mut arena.store, tickets.output());
+        let substitution = Substitution {
+            gpu,
+            problem,
+            boundary,
+            table,
+            solving,
+            store,
+            used,
+            slots,
+            progress,
+            tickets,
+            width,
+            work,
+        };
+        Ok((substitution, matrix, work.skip(arrays_len(problem, slots, width)).cast()))
+    }
+
+    pub(super) fn solve_from_host(
+        &mut self,
+        problem: &Problem<F::Double>,
+        block: &mut Dense<F::Double>,
+        transposed: bool,
+    ) -> Result<()> {
+        let (mut substitution, _, spare) = self.substitution(problem, transposed, block.cols())?;
+        for columns in block.values_mut().chunks_mut(substitution.width * problem.order()) {
+            let on_card = spare.slice(0..columns.len());
             substitution.gpu.send(on_card, columns)?;
-            substitution.solve(on_card, if transposed { Side::Column } else { Side::Row })?;
+            substitution.solve(on_card, false, transposed)?;
             substitution.gpu.read(columns, on_card.as_input())?;
         }
         Ok(())
     }
 
-    pub(super) fn refinement_vectors(&mut self) -> Result<Option<GpuVectors<'_, F::Double>>> {
-        Ok(self.substitution()?.map(|mut substitution| {
-            let Substitution { gpu, matrix, spare, .. } = substitution;
-            let solve = Box::new(move |columns: Out<_>| substitution.solve(columns, Side::Row));
-            GpuVectors::new(gpu, matrix.for_refinement(), solve, spare)
-        }))
+    pub(super) fn refinement_vectors<'a>(
+        &'a mut self,
+        problem: &'a Problem<F::Double>,
+        transposed: bool,
+        columns: usize,
+    ) -> Result<GpuVectors<'a, F::Double>> {
+        let (mut substitution, matrix, spare) = self.substitution(problem, transposed, columns)?;
+        let Substitution { gpu, width, .. } = substitution;
+        let solve = Box::new(move |columns: Out<_>, again: bool| {
+            substitution.solve(columns, true, transposed != again)
+        });
+        Ok(GpuVectors::new(gpu, matrix.expect("it has been surveyed"), solve, spare, width))
     }
 }
 
 impl<F: FactorScalar> Substitution<'_, F> {
-    /// Queues the solve, in place. `Row` solves with the matrix, and `Column` with its transpose.
-    fn solve(&mut self, columns: Out<F::Double>, side: Side) -> Result<()> {
-        let order = self.matrix.order.len();
-        (0..columns.len()).step_by(AT_ONCE * order).try_for_each(|start| {
-            let group = columns.slice(start..columns.len().min(start + AT_ONCE * order));
-            if group.len() == order { self.pass::<1>(group, side) } else { self.pass::<AT_ONCE>(group, side) }
-        })
-    }
+    /// Queues the solve, in place, for at most a pass of columns.
+    fn solve(&mut self, columns: Out<F::Double>, is_interleaved: bool, transposed: bool) -> Result<()> {
+        let Self { gpu, problem, boundary, table, work, tickets, progress, .. } = *self;
+        let (count, side) =
+            (columns.len() / problem.order(), if transposed { Side::Column } else { Side::Row });
+        let (width, is_wide) = (Columns::width_for(count), count > NARROW);
+        let [of_reduced, of_solved] =
+            [self.slots, self.slots + problem.order() + problem.kept()].map(|len| len * width);
+        let (reduced, solved, loads) =
+            (work.slice(0..of_reduced), work.slice(of_reduced..of_solved), work.skip(of_solved));
 
-    /// Up the tree and down again, for up to `R` columns.
-    fn pass<const R: usize>(&mut self, columns: Out<F::Double>, side: Side) -> Result<()>
-    where
-        for<'a> Forward<'a, F, R>: Kernel,
-        for<'a> Backward<'a, F, R>: Kernel,
-    {
-        let Self { gpu, matrix, batches, lens, work, tickets, .. } = *self;
-        // A flagged value takes the room of two.
-        let (published_end, passed_end) = (2 * R * lens.pivots, R * (2 * lens.pivots + lens.passed));
-        let (published, passed) =
-            (work.slice(0..published_end).cast(), work.slice(published_end..passed_end));
-        let values = work.slice(passed_end..passed_end + R * matrix.order.len());
-        let permutation = matrix.permutation(side, R);
-        gpu.launch_for(
-            values.len(),
-            PermuteIn { permutation, columns: columns.as_input(), variables: values },
-        )?;
+        // The transpose of a Hermitian matrix is its conjugate, and the way down conjugates once.
+        let permutation =
+            boundary.permutation(side, (width, is_interleaved), problem.is_hermitian() && transposed);
+        if F::IS_SINGLE {
+            gpu.fill_bytes(permutation.peaks, 0)?;
+            gpu.launch_for(
+                permutation.threads(),
+                PeakLoads::<F> { permutation, columns: columns.as_input() },
+            )?;
+        }
+        gpu.launch_for(permutation.threads(), PermuteIn { permutation, columns: columns.as_input(), loads })?;
 
-        let stored: usize = batches.iter().map(|placed| placed.factor_len).sum();
-        let entries = stored as f64 * if self.kind == Kind::Lu { 1.0 } else { 2.0 };
-        let cost = Cost { bytes: size_of::<F>() as f64 * entries, flops: 2.0 * R as f64 * entries };
-        gpu.measure("substitution", cost, || {
-            gpu.fill_bytes(published, 0)?;
-            let (up, down) = (batches.iter().map(|placed| (placed, true)), batches.iter().rev());
-            for (placed, is_forward) in up.chain(down.map(|placed| (placed, false))) {
-                self.store.fetch(placed.segment, placed.factor_len)?;
-                let factors = self.store.on_card(placed.segment).input();
-                let vectors = SolveArrays { factors, values, passed, published, tickets, side };
-                let ranges = if is_forward { &placed.launches.forward } else { &placed.launches.backward };
-                let batch = placed.tables.batch(self.borders, ranges);
-                if is_forward {
-                    gpu.launch(ranges.blocks, Forward::<F, R> { batch, vectors })?;
-                } else {
-                    gpu.launch(ranges.blocks, Backward::<F, R> { batch, vectors })?;
-                }
-                self.store.close(placed.segment)?;
+        let entries = self.used.iter().sum::<usize>() as f64 * if table.kind == Kind::Lu { 1.0 } else { 2.0 };
+        let flops = entries * width as f64 * if F::IS_COMPLEX { 8.0 } else { 2.0 };
+        let tasks =
+            &self.solving.0[usize::from(is_wide)][usize::from(transposed && problem.stages.is_some())];
+        let Tasks { tasks, members, launches } = tasks.as_ref().expect("they were listed for this width");
+        gpu.measure("substitution", Cost { bytes: size_of::<F>() as f64 * entries, flops }, || {
+            gpu.fill_bytes(if is_wide { solved } else { work.slice(0..of_solved) }, u8::MAX)?;
+            if is_wide {
+                gpu.fill_bytes(progress, 0)?;
+            }
+            for (segment, range) in launches {
+                self.store.fetch(*segment, self.used[*segment])?;
+                let arrays = SolveArrays {
+                    table,
+                    tasks: tasks.input().slice(range.clone()),
+                    members: members.input(),
+                    factors: self.store.on_card(*segment).input(),
+                    couplings: boundary.couplings[side as usize],
+                    loads: loads.as_input(),
+                    reduced,
+                    solved,
+                    tickets,
+                    width: width as u32,
+                    side,
+                };
+                match width {
+                    1 => gpu.launch(range.len(), Substitute::<F, 1> { arrays }),
+                    2..=NARROW => gpu.launch(range.len() * width / 2, Substitute::<F, 2> { arrays }),
+                    _ => gpu.launch(
+                        range.len() * SubstituteWide::<F>::groups(width),
+                        SubstituteWide { arrays, progress },
+                    ),
+                }?;
+                self.store.close(*segment)?;
             }
             Ok(())
         })?;
-        let permutation = matrix.permutation(side.other(), R);
-        gpu.launch_for(values.len(), PermuteOut { permutation, variables: values.as_input(), columns })
+        let permutation = boundary.permutation(
+            side.other(),
+            (width, is_interleaved),
+            problem.is_hermitian() && !transposed,
+        );
+        gpu.launch_for(permutation.threads(), PermuteOut { permutation, solved: solved.as_input(), columns })
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::formats::text::{Lines, quoted, real};
+use crate::matrix::Scalar;
 
 /// One edit descriptor, repeated along a line.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -69,6 +70,24 @@ impl Format {
             }
         }
         Ok(())
+    }
+
+    /// As [`Format::read`], for `count` values. A complex one takes two fields.
+    pub fn read_scalars<T: Scalar>(
+        self,
+        lines: &mut Lines,
+        count: usize,
+        what: &str,
+        mut take: impl FnMut(T, u64) -> Result<(), String>,
+    ) -> Result<()> {
+        if !T::IS_COMPLEX {
+            return self.read(lines, count, what, |field, line| take(T::from_real(self.real(field)?), line));
+        }
+        let mut real_part = None;
+        self.read(lines, 2 * count, &format!("parts of the {what}"), |field, line| match real_part.take() {
+            Some(real) => take(T::from_parts(real, self.real(field)?), line),
+            None => self.real(field).map(|real| real_part = Some(real)),
+        })
     }
 
     /// Many writers keep to their format only roughly, so columns are counted only where numbers touch.

@@ -6,9 +6,11 @@ use std::io::BufRead;
 use std::path::Path;
 
 use self::fortran::Format;
-use super::entries::{Entries, check_shape, index};
-use super::text::{Lines, quoted, whole};
-use crate::matrix::{Csr, Matrix, System};
+use super::entries::{Symmetry, check_shape, index, into_matrix};
+use super::listing::Listing;
+use super::needs::{Needs, into_real};
+use super::text::{Lines, integer, quoted, whole};
+use crate::matrix::{AnySystem, Csr, Entry, Matrix, Scalar, System};
 use crate::{Error, Result};
 
 /// The line with the matrix's type is the third, or a little deeper under a longer title.
@@ -27,7 +29,8 @@ struct Header {
     rows: usize,
     cols: usize,
     entries: usize,
-    mirror: Option<f64>,
+    is_complex: bool,
+    symmetry: Symmetry,
     pointers: Format,
     indices: Format,
     /// None for a pattern.
@@ -44,17 +47,33 @@ struct Sides {
     has_guesses: bool,
 }
 
-/// Reads an assembled matrix, with its first right-hand side if it has any. `path` names the source in errors.
+/// Reads an assembled real matrix, with its first right-hand side if it has any. `path` names the source in errors.
 pub fn read(reader: impl BufRead, path: &Path) -> Result<System> {
+    into_real(read_for(reader, path, Needs::REAL)?, path)
+}
+
+/// As [`read`], for a real or a complex matrix.
+pub fn read_any(reader: impl BufRead, path: &Path) -> Result<AnySystem> {
+    read_for(reader, path, Needs::ANY)
+}
+
+pub(super) fn read_for(reader: impl BufRead, path: &Path, needs: Needs) -> Result<AnySystem> {
     let lines = &mut Lines::new(reader, path);
-    let header = read_header(lines)?;
-    let mut entries = Entries::new(header.mirror);
-    read_columns(lines, &header, header.cols, header.entries, header.values, &mut entries)?;
+    let header = read_header(lines, needs)?;
+    if header.is_complex {
+        read_system(lines, &header).map(AnySystem::Complex)
+    } else {
+        read_system(lines, &header).map(AnySystem::Real)
+    }
+}
+
+fn read_system<T: Scalar>(lines: &mut Lines, header: &Header) -> Result<System<T>> {
+    let entries = read_columns(lines, header, header.cols, header.entries, header.values, header.symmetry)?;
     let remedy = "write U as the second letter of the type, or remove one triangle";
-    let mut system =
-        System::from(Matrix::Sparse(entries.into_matrix(header.rows, header.cols, path, remedy)?));
+    let matrix = into_matrix(entries, (header.rows, header.cols), header.symmetry, lines.path(), remedy)?;
+    let mut system = System::from(Matrix::Sparse(matrix));
     if let Some(sides) = &header.sides {
-        system.rhs = Some(read_first_side(lines, &header, sides)?);
+        system.rhs = Some(read_first_side(lines, header, sides)?);
         // With several sides, writers disagree on where the first guess lies.
         if sides.has_guesses && sides.count == 1 {
             system.x0 = Some(read_values(lines, sides.format, header.cols, "starting values")?);
@@ -71,7 +90,7 @@ pub fn read(reader: impl BufRead, path: &Path) -> Result<System> {
     Ok(system)
 }
 
-fn read_header(lines: &mut Lines) -> Result<Header> {
+fn read_header(lines: &mut Lines, needs: Needs) -> Result<Header> {
     let mut has_sides = false;
     let (kind, sizes) = loop {
         if !lines.advance_to_text()? || lines.number() > LAST_TYPE_LINE {
@@ -87,7 +106,9 @@ fn read_header(lines: &mut Lines) -> Result<Header> {
         }
     };
     let (rows, cols, entries) = (sizes[0], sizes[1], sizes[2]);
-    let mirror = check_type(&kind, rows, cols, entries).map_err(|cause| lines.error(cause))?;
+    let is_complex = kind[0] == b'c';
+    needs.check_kind(is_complex).map_err(|cause| lines.error(cause))?;
+    let symmetry = check_type(&kind, rows, cols, entries).map_err(|cause| lines.error(cause))?;
 
     advance_in_header(lines)?;
     let formats = Format::parse_all(lines.line()).map_err(|cause| lines.error(cause))?;
@@ -98,7 +119,7 @@ fn read_header(lines: &mut Lines) -> Result<Header> {
     let values = (kind[0] != b'p').then(|| format(2, "values")).transpose()?;
     let side_format = has_sides.then(|| format(3, "right-hand sides")).transpose()?;
     let sides = side_format.map(|format| read_sides_line(lines, format)).transpose()?;
-    Ok(Header { rows, cols, entries, mirror, pointers, indices, values, sides })
+    Ok(Header { rows, cols, entries, is_complex, symmetry, pointers, indices, values, sides })
 }
 
 fn advance_in_header(lines: &mut Lines) -> Result<()> {
@@ -116,23 +137,22 @@ fn letters_and_sizes(lines: &Lines) -> (Vec<u8>, Result<Vec<usize>, String>) {
     (letters, lines.words().skip_while(is_letters).map(whole).collect())
 }
 
-/// The factor from an entry to its mirror image, if the file leaves that out.
-fn check_type(kind: &[u8], rows: usize, cols: usize, entries: usize) -> Result<Option<f64>, String> {
-    let mirror = match kind {
-        [b'c', ..] => return Err("the matrix is complex; hotloop works in real numbers only".into()),
+fn check_type(kind: &[u8], rows: usize, cols: usize, entries: usize) -> Result<Symmetry, String> {
+    let symmetry = match kind {
         [.., b'e'] => return Err("the matrix is given by elements; export it assembled".into()),
         [b'q', ..] => return Err("the values are in another file; export pattern and values as one".into()),
-        [_, b's' | b'h', _] => Some(1.0),
-        [_, b'z', _] => Some(-1.0),
-        _ => None,
+        [_, b's', _] => Symmetry::Symmetric,
+        [_, b'h', _] => Symmetry::Hermitian,
+        [_, b'z', _] => Symmetry::Skew,
+        _ => Symmetry::General,
     };
     if rows.max(cols).max(entries) > Csr::LIMIT {
         return Err(format!("the sizes are past the limit of {} rows, columns or entries", Csr::LIMIT));
     }
-    if mirror.is_some() && rows != cols {
+    if symmetry != Symmetry::General && rows != cols {
         return Err(format!("a {rows} x {cols} matrix cannot have the symmetry that its type states"));
     }
-    check_shape(rows, cols, entries).map(|()| mirror)
+    check_shape(rows, cols, entries).map(|()| symmetry)
 }
 
 fn read_sides_line(lines: &mut Lines, format: Format) -> Result<Sides> {
@@ -152,17 +172,17 @@ fn read_sides_line(lines: &mut Lines, format: Format) -> Result<Sides> {
 }
 
 /// Reads the pointers, indices and values of a matrix stored by columns.
-fn read_columns(
+fn read_columns<T: Scalar>(
     lines: &mut Lines,
     header: &Header,
     cols: usize,
     count: usize,
     values: Option<Format>,
-    entries: &mut Entries,
-) -> Result<()> {
+    symmetry: Symmetry,
+) -> Result<Listing<Entry<T>>> {
     let mut starts: Vec<u32> = Vec::new();
     header.pointers.read(lines, cols + 1, "column pointers", |field, _| {
-        let start = index(whole(field)?, "pointer", count + 1)?;
+        let start = index(integer(field)?, "pointer", count + 1)?;
         let is_in_order = starts.last().map_or(start == 0, |&last| last <= start);
         if !is_in_order || starts.len() == cols && start as usize != count {
             return Err(format!("{} is out of place; they must ascend from 1 to {}", start + 1, count + 1));
@@ -173,35 +193,39 @@ fn read_columns(
     let columns = starts.windows(2).zip(0..).flat_map(|(ends, j)| (ends[0]..ends[1]).map(move |_| j));
     let mut rows = Vec::new();
     header.indices.read(lines, count, "row indices", |field, _| {
-        index(whole(field)?, "row", header.rows).map(|i| rows.push(i))
+        index(integer(field)?, "row", header.rows).map(|i| rows.push(i))
     })?;
-    let mut positions = rows.into_iter().zip(columns);
+    let (mut positions, mut entries) = (rows.into_iter().zip(columns), Listing::default());
+    let mut push = |value, line| {
+        let (i, j) = positions.next().expect("the pointers span every entry");
+        symmetry.entry(i, j, value).map(|entry| entries.push(entry, line))
+    };
     match values {
-        Some(format) => format.read(lines, count, "values", |field, line| {
-            let (i, j) = positions.next().expect("the pointers span every entry");
-            entries.push(i, j, format.real(field)?, line)
-        }),
-        None => positions
-            .try_for_each(|(i, j)| entries.push(i, j, 1.0, lines.number()))
-            .map_err(|cause| lines.error(cause)),
+        Some(format) => format.read_scalars(lines, count, "values", push)?,
+        None => {
+            (0..count).try_for_each(|_| push(T::ONE, lines.number())).map_err(|cause| lines.error(cause))?
+        }
     }
+    Ok(entries)
 }
 
-fn read_first_side(lines: &mut Lines, header: &Header, sides: &Sides) -> Result<Vec<f64>> {
+fn read_first_side<T: Scalar>(lines: &mut Lines, header: &Header, sides: &Sides) -> Result<Vec<T>> {
     let Some(count) = sides.sparse_entries else {
         let mut all =
             read_values(lines, sides.format, header.rows * sides.count, "right-hand side's values")?;
         all.truncate(header.rows);
         return Ok(all);
     };
-    let mut entries = Entries::new(None);
-    read_columns(lines, header, sides.count, count, Some(sides.format), &mut entries)?;
-    let all = entries.into_matrix(header.rows, sides.count, lines.path(), "")?;
+    let entries = read_columns(lines, header, sides.count, count, Some(sides.format), Symmetry::General)?;
+    let all = into_matrix(entries, (header.rows, sides.count), Symmetry::General, lines.path(), "")?;
     Ok((0..header.rows).map(|i| all.get(i, 0)).collect())
 }
 
-fn read_values(lines: &mut Lines, format: Format, count: usize, what: &str) -> Result<Vec<f64>> {
+fn read_values<T: Scalar>(lines: &mut Lines, format: Format, count: usize, what: &str) -> Result<Vec<T>> {
     let mut values = Vec::new();
-    format.read(lines, count, what, |field, _| format.real(field).map(|value| values.push(value)))?;
+    format.read_scalars(lines, count, what, |value, _| {
+        values.push(value);
+        Ok(())
+    })?;
     Ok(values)
 }

@@ -8,7 +8,7 @@ use cust::context::{Context, CurrentContext};
 use cust::device::{Device, DeviceAttribute};
 use cust::function::Function;
 use cust::module::Module;
-use cust::sys::{self, CUresult, CUstreamCaptureMode};
+use cust::sys::{self, CUdevice_attribute, CUresult, CUstreamCaptureMode};
 use cust::{CudaApiVersion, CudaFlags};
 use hotloop_device::Arch;
 
@@ -99,7 +99,7 @@ impl Drop for Visit {
 pub(super) struct Loaded {
     context: Context,
     pub card: Card,
-    modules: Mutex<HashMap<ModuleName, &'static Module>>,
+    modules: Mutex<HashMap<(ModuleName, Option<&'static str>), &'static Module>>,
     functions: Mutex<HashMap<(ModuleName, &'static str), &'static Function<'static>>>,
 }
 
@@ -138,9 +138,12 @@ impl Loaded {
             attribute(DeviceAttribute::ComputeCapabilityMajor)?,
             attribute(DeviceAttribute::ComputeCapabilityMinor)?,
         );
-        let mut shared_bytes = 0;
-        let opt_in = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-        call!("describe the device", cuDeviceGetAttribute(&mut shared_bytes, opt_in, device.as_raw()))?;
+        // cust has no names for these.
+        let newer_attribute = |which: CUdevice_attribute| {
+            let mut value = 0;
+            call!("describe the device", cuDeviceGetAttribute(&mut value, which, device.as_raw()))
+                .map(|()| value as u32)
+        };
         let driver_version = driver_version()?;
         let card = Card {
             name: device.name().during("describe the device")?,
@@ -150,22 +153,30 @@ impl Loaded {
             multiprocessors: attribute(DeviceAttribute::MultiprocessorCount)? as usize,
             memory_bytes: device.total_memory().during("describe the device")?,
             l2_bytes: attribute(DeviceAttribute::L2CacheSize)? as usize,
-            shared_bytes: shared_bytes as usize,
+            shared_bytes: newer_attribute(
+                CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+            )? as usize,
+            single_speedup: newer_attribute(
+                CUdevice_attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+            )?,
         };
         let _visit = Visit::begin()?;
         let context = Context::new(device).during("create a context")?;
         Ok(Self { context, card, modules: Mutex::default(), functions: Mutex::default() })
     }
 
-    pub fn module(&self, name: ModuleName) -> Result<&'static Module> {
-        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(module) = modules.get(&name) {
-            return Ok(module);
-        }
+    /// The part of a module that has this kernel, or the part that all uses of it need.
+    pub fn module(&self, name: ModuleName, kernel: Option<&'static str>) -> Result<&'static Module> {
         let runs = |&&(built, sm, _): &&_| built == name && sm <= self.card.arch as u32;
         let (_, _, ptx) = MODULES.iter().rfind(runs).expect("every module is built");
-        let module = Module::from_ptx(ptx, &[]).during(format_args!("compile the {} kernels", name.0))?;
-        Ok(*modules.entry(name).or_insert(Box::leak(Box::new(module))))
+        let mut modules = self.modules.lock().unwrap_or_else(PoisonError::into_inner);
+        let (alone, text) = if name.1.is_empty() { (None, vec![*ptx]) } else { part_with(ptx, kernel) };
+        if let Some(module) = modules.get(&(name, alone)) {
+            return Ok(module);
+        }
+        let module =
+            Module::from_ptx(text.concat(), &[]).during(format_args!("compile the {} kernels", name.0))?;
+        Ok(*modules.entry((name, alone)).or_insert(Box::leak(Box::new(module))))
     }
 
     pub fn function(&self, entry: Entry) -> Result<&'static Function<'static>> {
@@ -175,7 +186,7 @@ impl Loaded {
             return Ok(function);
         }
         let function = self
-            .module(entry.module)?
+            .module(entry.module, Some(entry.name))?
             .get_function(entry.name)
             .during(format_args!("find {}", entry.name))?;
         let limit = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
@@ -184,6 +195,21 @@ impl Loaded {
             cuFuncSetAttribute(function.to_raw(), limit, entry.shared_bytes as i32)
         )?;
         Ok(*functions().entry(key).or_insert(Box::leak(Box::new(function))))
+    }
+}
+
+/// The pieces of a module's PTX that are compiled with this kernel, and its name if it is compiled alone.
+///
+/// The direct solver has long kernels for each kind of matrix and of solve, and a program uses few of them.
+fn part_with<'a>(ptx: &'a str, kernel: Option<&'a str>) -> (Option<&'a str>, Vec<&'a str>) {
+    const ENTRY: &str = ".visible .entry ";
+    const LONG: usize = 40_000;
+    let starts = Vec::from_iter(memchr::memmem::find_iter(ptx.as_bytes(), ENTRY).chain([ptx.len()]));
+    let (head, entries) = (&ptx[..starts[0]], starts.windows(2).map(|ends| &ptx[ends[0]..ends[1]]));
+    let (long, short): (Vec<&str>, Vec<&str>) = entries.partition(|entry| entry.len() > LONG);
+    match long.into_iter().find(|entry| entry[ENTRY.len()..].split('(').next() == kernel) {
+        Some(entry) => (kernel, vec![head, entry]),
+        None => (None, [vec![head], short].concat()),
     }
 }
 
@@ -222,6 +248,18 @@ mod tests {
         assert_eq!(choose((9, 0), (11, 4), None), Some(Arch::Sm80));
         assert_eq!(choose((9, 0), (13, 0), Some("sm_70")), Some(Arch::Sm70));
         assert_eq!(choose((8, 0), (13, 0), Some("sm_90")), None);
+    }
+
+    #[test]
+    fn every_kernel_is_in_its_part_of_a_module() {
+        for (name, _, ptx) in MODULES.iter().filter(|(name, ..)| !name.1.is_empty()) {
+            assert!(!ptx.contains(".func"), "{name:?} has a function, which the parts would have to share");
+            for kernel in ptx.split(".entry ").skip(1).filter_map(|entry| entry.split('(').next()) {
+                let (alone, pieces) = part_with(ptx, Some(kernel));
+                assert!(pieces[0].contains(".target") && pieces.concat().contains(&format!(" {kernel}(")));
+                assert_eq!(alone.is_none(), pieces == part_with(ptx, None).1);
+            }
+        }
     }
 
     #[test]

@@ -99,7 +99,7 @@ impl Driver for CudaDriver {
 
     fn load(&self, module: ModuleName) -> Result<()> {
         let _visit = self.enter()?;
-        self.loaded.module(module).map(drop)
+        self.loaded.module(module, None).map(drop)
     }
 
     fn free_bytes(&self) -> Result<usize> {
