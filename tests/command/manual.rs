@@ -23,7 +23,10 @@ fn every_hotloop_line_in_a_shell_block_succeeds() {
         let folder = tempfile::tempdir().unwrap();
         assert!(shell(folder.path(), &format!("cp -r '{ROOT}/examples' .")).status.success());
         let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-        for line in blocks.flat_map(str::lines).filter(|line| line.starts_with("hotloop ")) {
+        for line in blocks
+            .flat_map(str::lines)
+            .filter(|line| line.starts_with("hotloop ") || line.starts_with("echo "))
+        {
             let output = shell(folder.path(), line);
             assert!(output.status.success(), "{}: {line}\n{}", path.display(), text(&output.stderr));
             count += 1;
