@@ -10,3 +10,6 @@ mod matrix;
 mod placement;
 mod sparse;
 mod stats;
+
+#[global_allocator]
+static ALLOCATOR: hotloop::memory::HugePages = hotloop::memory::HugePages;

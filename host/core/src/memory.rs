@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use crate::pages::HugePages;
 use crate::{Error, Result};
 
 /// For the small allocations that no estimate counts.

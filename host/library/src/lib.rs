@@ -155,7 +155,7 @@ pub mod matrix {
 
 /// Asking for host memory before taking it, so that a lack is an error and not an abort.
 pub mod memory {
-    pub use hotloop_core::memory::ensure;
+    pub use hotloop_core::memory::{HugePages, ensure};
 }
 
 /// Threads in a process that was forked.

@@ -19,7 +19,7 @@ const LEAST_GAIN: f64 = 0.1;
 /// Signs alone can lack any part along a null vector: that of two equal rows, half the time. So the first solve takes them
 /// [`blurred`]: random ones by much, and those of an earlier estimate, which may be all that it takes, by little.
 const BLURS: [f64; 2] = [0.5, 1.0 / 64.0];
-const CHUNK: usize = 1 << 14;
+const CHUNK: usize = 1 << 12;
 
 /// A step of refinement on `A x = 0`, which shares a solve with the estimate.
 #[derive(Clone, Copy, PartialEq)]

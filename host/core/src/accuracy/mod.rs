@@ -169,7 +169,8 @@ pub(crate) fn check_rows<T: Scalar>(b: &Dense<T>, order: usize) -> Result<()> {
 
 pub(crate) fn check_finite<T: Scalar>(values: &[T], what: &str) -> Result<()> {
     let parts: &[f64] = bytemuck::cast_slice(values);
-    if parts.par_chunks(1 << 16).any(|chunk| chunk.iter().any(|part| !part.is_finite())) {
+    // With no early exit, a chunk is tested in vectors.
+    if parts.par_chunks(1 << 14).any(|chunk| chunk.iter().fold(false, |any, part| any | !part.is_finite())) {
         return Err(not_finite(what));
     }
     Ok(())

@@ -33,7 +33,7 @@ impl<T: Scalar> Solver<T> {
         self.check_count(values.len())?;
         Self::threads(&self.backend)(|| {
             accuracy::check_finite(values, "the matrix")?;
-            let chunks = self.matrix.values_mut().par_chunks_mut(1 << 16).zip(values.par_chunks(1 << 16));
+            let chunks = self.matrix.values_mut().par_chunks_mut(1 << 14).zip(values.par_chunks(1 << 14));
             chunks.for_each(|(to, from)| to.copy_from_slice(from));
             self.has_values_on_card_only = false;
             let earlier = self.outdate();

@@ -20,7 +20,7 @@ pub use dense::Dense;
 pub use generators::Generator;
 pub use ldu::{LduMap, LduPattern, LduValues};
 pub use norms::{LinearMap, backward_error, norm_2, norm_inf, residual};
-pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of, with_fma};
+pub(crate) use norms::{backward_error_of, norm_inf_of, norms_inf_of, with_fma, with_widest_vectors};
 pub use scalar::{Complex, FactorScalar, Scalar};
 pub(crate) use sort::{Entry, PART_ENTRIES, fresh, parts_of_rows};
 pub use system::{AnyBlock, AnySystem, Matrix, System};

@@ -6,7 +6,7 @@ use super::{Csr, Dense, Scalar};
 
 /// The rows of a matrix, and the elements of a vector, in one thread's task.
 const BAND: usize = 512;
-const CHUNK: usize = 1 << 14;
+const CHUNK: usize = 1 << 12;
 
 /// What a residual needs of a matrix.
 pub trait LinearMap<T: Scalar = f64> {
@@ -40,7 +40,7 @@ impl<T: Scalar> LinearMap<T> for Csr<T> {
         step: impl Fn(S, usize, T) -> S + Sync,
     ) -> Vec<S> {
         let mut sums: Vec<S> = (0..self.rows()).into_par_iter().with_min_len(CHUNK).map(&start).collect();
-        sums.par_chunks_mut(BAND).with_min_len(8).enumerate().for_each(|(band, sums)| {
+        sums.par_chunks_mut(BAND).with_min_len(4).enumerate().for_each(|(band, sums)| {
             with_fma(
                 #[inline(always)]
                 || {
@@ -105,6 +105,24 @@ pub(crate) fn with_fma<R>(work: impl FnOnce() -> R) -> R {
         return unsafe { compiled_for_it(work) };
     }
     work()
+}
+
+/// As [`with_fma`], and with vectors of 512 bits if the processor has them, which `work` is told.
+#[inline(always)]
+pub(crate) fn with_widest_vectors<R>(work: impl FnOnce(bool) -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx512f") {
+        #[target_feature(enable = "avx512f")]
+        fn compiled_for_them<R>(work: impl FnOnce(bool) -> R) -> R {
+            work(true)
+        }
+        // SAFETY: the feature was just detected.
+        return unsafe { compiled_for_them(work) };
+    }
+    with_fma(
+        #[inline(always)]
+        || work(false),
+    )
 }
 
 /// The largest magnitude, or NaN if there is one.

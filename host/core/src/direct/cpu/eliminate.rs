@@ -11,10 +11,10 @@ use hotloop_device::direct::{FrontLayout, PivotLimits, Side, UpdateRange, WINDOW
 use super::product::{Subtract, view, view_mut};
 use super::window::{Window, inverse_row};
 use crate::direct::Kind;
-use crate::matrix::{FactorScalar, with_fma};
+use crate::matrix::{FactorScalar, with_fma, with_widest_vectors};
 
-/// The rows that go through a window's triangle together, and those in one thread's task.
-const STRIP: usize = 32;
+/// The most rows that go through a window's triangle together, and those in one thread's task.
+const STRIP: usize = 64;
 const BAND: usize = 256;
 /// Up to this many products, an update matrix does not repay a call of the library.
 const TINY_UPDATE: usize = 4096;
@@ -61,15 +61,17 @@ impl<F: FactorScalar> Factored<'_, F> {
         }
         scratch.resize(STRIP * WINDOW, F::ZERO);
         let (rows, mut panels) = (lower.nrows(), [lower, upper]);
-        with_fma(
+        with_widest_vectors(
             #[inline(always)]
-            || {
-                let (mut top, mut failed) = (0, usize::MAX);
+            |are_wide| {
+                // A strip takes about as long whatever its height, up to eight vectors.
+                let (mut top, mut failed, most) =
+                    (0, usize::MAX, if are_wide { 512 } else { 256 } / size_of::<F>());
                 while top < rows {
-                    let (count, found) = match rows - top {
-                        STRIP.. if size_of::<F>() <= 8 => {
-                            (STRIP, self.solve_strip::<STRIP>(&mut panels, top, scratch))
-                        }
+                    let (count, found) = match most.min(rows - top) {
+                        STRIP.. => (STRIP, self.solve_strip::<STRIP>(&mut panels, top, scratch)),
+                        32.. => (32, self.solve_strip::<32>(&mut panels, top, scratch)),
+                        16.. => (16, self.solve_strip::<16>(&mut panels, top, scratch)),
                         8.. => (8, self.solve_strip::<8>(&mut panels, top, scratch)),
                         4.. => (4, self.solve_strip::<4>(&mut panels, top, scratch)),
                         _ => (2, self.solve_strip::<2>(&mut panels, top, scratch)),
