@@ -17,10 +17,8 @@ from pathlib import Path
 from typing import Any
 
 MPIRUN = ["mpirun", "--oversubscribe", "--bind-to", "none", "--timeout", "25"]
-POISSON = "pcg poisson:160 --rhs ones --tol 1e-10"
-LONG_SOLVE = (
-    "pcg twophase:160 --rhs ones --max-iter 1200 --backend cpu --balance dynamic"
-)
+POISSON = "pcg poisson:160 --rhs ones --precond jacobi --tol 1e-10"
+LONG_SOLVE = "pcg twophase:160 --rhs ones --precond jacobi --max-iter 1200 --backend cpu --balance dynamic"
 SECONDS_BEFORE_LOAD = 4
 SPLITS = [
     "--balance equal",

@@ -11,6 +11,7 @@ All groups run by default. They need SciPy, and those on the card CuPy.
     cubes     the same, on solid:40 solid:61 poisson:100
     complex   complex LU against real LU, on the patterns of `direct`
     pardiso   the CPU backend against MKL PARDISO (PyPI's pypardiso), on the first five
+    multigrid twophase:160 cells layers, against AmgX on an H200; and tets with its coordinates
     reading   Matrix Market files of those five, against scipy.io.mmread
 
 Naming problems leaves out the others. For cuDSS, CUDSS_DIR names the folder of
@@ -33,7 +34,17 @@ import scipy.io
 import scipy.sparse.linalg
 from factorisations import ERRORS, TIMES, Table, measure, with_phases
 from measure import Record, median_seconds, medians, seconds_of
-from problems import CUBES, IRREGULAR, KINDS, PUBLIC, Problems, cube
+from multigrid import AMGX, time_multigrid
+from problems import (
+    CUBES,
+    IRREGULAR,
+    KINDS,
+    PRESSURES,
+    PUBLIC,
+    Problems,
+    coordinates_of_tets,
+    cube,
+)
 from solvers import Cudss, Hotloop, Pardiso
 
 ROOT = Path(__file__).parent.parent
@@ -57,7 +68,7 @@ class Bench:
     def problems(
         self, known: dict[str, str], scale: float = 1.0
     ) -> tuple[list[str], Problems]:
-        """Those of a direct solver's group that were asked for, ready to load."""
+        """Those of a group that were asked for, ready to load."""
         Hotloop.load(Path(self.command))
         asked = KINDS.keys() & self.options.names or known
         names = [name for name in known if name in asked]
@@ -115,6 +126,26 @@ def sparse(bench: Bench) -> None:
         bench.row(work, ours.pop(work), "CuPy", peer)
     for work, seconds in ours.items():
         bench.row(work, seconds)
+
+
+def multigrid(bench: Bench) -> None:
+    names, problems = bench.problems(PRESSURES | {"tets": "cholesky"})
+    on_card = bench.info["backend"] == "gpu"
+    is_comparable = "H200" in bench.info["device"] and problems.scale == 1
+    for name in names:
+        x = coordinates_of_tets(problems.scale) if name == "tets" else None
+        ours = time_multigrid(problems.matrix(name), x, on_card, bench.runs)
+        peer = AMGX.get(name) if is_comparable else None
+        for work, parts in {
+            "setup": ["setup"],
+            "refresh": ["refresh"],
+            f"solve, {ours.iterations:.0f} iterations": ["solve"],
+            "first solve with its setup": ["setup", "solve"],
+            "later solve with its refresh": ["refresh", "solve"],
+        }.items():
+            theirs = sum(getattr(peer, part) for part in parts) if peer else None
+            own = sum(getattr(ours, part) for part in parts)
+            bench.row(f"{name}, {work}", own, "AmgX", theirs)
 
 
 def dense(bench: Bench) -> None:
@@ -235,7 +266,7 @@ def scaling(bench: Bench) -> None:
         bench.row(f"{work}{shown}, {peak:.2f} GB", report["seconds"]["total"])
 
     for side in (160, 345):
-        run(f"pcg poisson:{side}", "iterations")
+        run(f"pcg poisson:{side} --precond jacobi", "iterations")
     for order in (8192, 25906):
         run(f"lu dense:{order}")
     for side in (40, 86):
@@ -266,6 +297,7 @@ def ensemble(bench: Bench) -> None:
 
 GROUPS = {
     "sparse": sparse,
+    "multigrid": multigrid,
     "dense": dense,
     "direct": direct,
     "cubes": cubes,
@@ -290,7 +322,7 @@ def main() -> None:
     add(
         "--scale", type=float, help="of the built problems' rows: 1, or 0.15 in pardiso"
     )
-    add("--runs", type=int, default=3, help="the fewest timed runs of a direct solver")
+    add("--runs", type=int, default=3, help="the fewest timed runs of a solver")
     add("--kind", choices=Hotloop.KINDS[1:], help="the factorisation, for both sides")
     cache = ROOT / "target" / "problems"
     add("--cache", type=Path, default=cache, help="where built problems are kept")

@@ -4,6 +4,8 @@ mod command;
 mod own_ranks;
 mod solving;
 mod stats;
+#[path = "../iterative/structures.rs"]
+mod structures;
 
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel};

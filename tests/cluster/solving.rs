@@ -6,9 +6,9 @@ use hotloop::cluster::{Balancer, Lap, Solver, System};
 use hotloop::formats::{load_system, read_vector};
 use hotloop::gpu::Arch;
 use hotloop::iterative::Method::{BiCgStab, Pcg};
-use hotloop::iterative::Preconditioner::{Amg, Jacobi};
-use hotloop::iterative::{self, Controls, Method, Norm, Outcome, Preconditioner, Stop};
-use hotloop::matrix::{Csr, Generator, LinearMap, backward_error};
+use hotloop::iterative::Preconditioner::{Amg, Auto, Jacobi};
+use hotloop::iterative::{self, Controls, Method, Norm, Outcome, Preconditioner, Stop, rigid_body_modes};
+use hotloop::matrix::{Csr, Dense, Generator, LinearMap, backward_error};
 use hotloop::{Backend, Gpu};
 use hotloop_command::check::relative_difference;
 
@@ -40,6 +40,7 @@ struct Case {
     method: Method,
     preconditioner: Preconditioner,
     controls: Controls,
+    near_null_space: Option<Dense>,
 }
 
 impl Case {
@@ -53,12 +54,14 @@ impl Case {
             method,
             preconditioner,
             controls: Controls { tolerance: 1e-11, ..Controls::default() },
+            near_null_space: None,
         }
     }
 
     fn alone(&self) -> (Outcome, Vec<f64>) {
         let mut solver =
             iterative::Solver::new(&Backend::Cpu, &self.a, self.method, self.preconditioner).unwrap();
+        self.near_null_space.iter().for_each(|vectors| solver.set_near_null_space(vectors.clone()).unwrap());
         let mut x = self.x0.clone();
         (solver.solve(&self.b, &mut x, &self.controls).unwrap(), x)
     }
@@ -75,6 +78,13 @@ impl Case {
             let mut solver =
                 Solver::new(ranks, &backends(ranks.rank()), system, self.preconditioner, Some(script))
                     .unwrap();
+            if let Some(vectors) = &self.near_null_space {
+                let own = (0..vectors.cols())
+                    .flat_map(|c| numbering.scatter(if is_first { vectors.column(c) } else { &[] }).unwrap());
+                solver
+                    .set_near_null_space(Dense::new(b.len(), vectors.cols(), own.collect()).unwrap())
+                    .unwrap();
+            }
             let outcome = solver.solve(&b, &mut x, &self.controls).unwrap();
             let moves: Vec<_> =
                 solver.periods().iter().filter(|period| period.seconds_moving > 0.0).collect();
@@ -170,6 +180,32 @@ fn forced_migrations_between_the_emulator_and_the_cpu() {
 #[ignore = "needs a GPU"]
 fn forced_migrations_between_a_gpu_and_the_cpu() {
     migrations(ON_A_GPU, 40);
+}
+
+/// Cuts fall within nodes, and the first coarse level is large enough to be spread too.
+#[test]
+fn a_structure_keeps_its_count_on_ranks_and_through_moves() {
+    for (size, backends) in [([60, 9, 9], CPUS), ([20, 3, 3], MIXED)] {
+        let (a, x) = crate::structures::truss(size, 0.3, 10.0);
+        for near_null_space in [Some(rigid_body_modes(&x, a.rows()).unwrap()), None] {
+            let case = Case { near_null_space, ..Case::new(a.clone(), Pcg, Amg) };
+            let splits: [&[f64]; 3] = [&[1.0, 1.3, 0.9], &[0.0, 1.0, 0.0], &[3.1, 0.0, 1.0]];
+            let still = case.spread(CPUS, &splits[..1]);
+            assert_same(&case, &still, &case.alone(), 0.3);
+            assert_same(&case, &case.spread(backends, &splits), &still, 0.05);
+        }
+    }
+}
+
+#[test]
+fn all_ranks_turn_to_multigrid_together() {
+    let case = Case::new(Generator::TwoPhase(24).sparse().unwrap(), Pcg, Auto);
+    let (alone, splits) = (case.alone(), [&[1.0, 0.0, 2.0][..], &[0.0, 1.0, 0.0], &[1.0; 3]]);
+    for splits in [&splits[..1], &splits] {
+        let spread = case.spread(CPUS, splits);
+        assert_eq!((alone.0.setups, spread.0.setups), (1, 1));
+        assert_same(&case, &spread, &alone, 0.2);
+    }
 }
 
 #[test]
@@ -276,7 +312,7 @@ fn openfoams_systems_take_the_serial_counts() {
         let [b, x0] = ["b", "x0"]
             .map(|which| read_vector(&folder.join(format!("{name}_{which}.mtx.gz")), a.rows()).unwrap());
         let controls = Controls { norm: Norm::OpenFoam, tolerance: 1e-6, ..Controls::default() };
-        let mut case = Case { a, b, x0, method, preconditioner: Jacobi, controls };
+        let mut case = Case { a, b, x0, method, preconditioner: Jacobi, controls, near_null_space: None };
         for (preconditioner, share) in [(Jacobi, 0.02), (Amg, 0.5)] {
             case.preconditioner = preconditioner;
             let serial = case.alone().0;

@@ -4,7 +4,9 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use hotloop::formats::read_vector;
+use hotloop::formats::{read_vector, write_block};
+use hotloop::iterative::rigid_body_modes;
+use hotloop::matrix::Dense;
 use serde_json::Value;
 
 /// The exit status, the report and the messages of a command line run in `folder`.
@@ -23,13 +25,62 @@ fn run(folder: &Path, line: &str) -> (i32, Value, String) {
 #[test]
 fn the_sample_takes_openfoams_iterations() {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/openfoam");
-    let (status, report, _) = run(&samples, "pcg cavity_p.ldu.gz --norm openfoam --check");
+    let (status, report, _) = run(&samples, "pcg cavity_p.ldu.gz --norm openfoam --precond jacobi --check");
     assert_eq!((status, &report["iterations"]), (0, &Value::from(97)));
     assert!((report["initial_residual"].as_f64().unwrap() / 3.669850779535e-02 - 1.0).abs() < 1e-9);
     let (status, report, _) =
         run(&samples, "pcg damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam --precond amg --repeat 2");
     assert!(status == 0 && report["iterations"].as_u64().unwrap() <= 12 && report["rows"] == 2268);
     assert!(["setup", "refresh", "solve"].iter().all(|phase| report["seconds"][phase].is_f64()));
+}
+
+#[test]
+fn the_default_names_the_preconditioner_that_it_took() {
+    for (line, used) in [("pcg poisson:6", "jacobi"), ("pcg twophase:24 --rhs ones --check", "amg")] {
+        let (status, report, _) = run(Path::new("."), line);
+        assert!(
+            status == 0 && report["preconditioner"] == used && report["iterations"].as_u64().unwrap() <= 45
+        );
+        assert_eq!(report["level_entries"].is_array(), used == "amg");
+    }
+}
+
+#[test]
+fn coordinates_are_read_as_users_save_them() {
+    let (folder, (a, x)) = (tempfile::tempdir().unwrap(), crate::structures::truss([24, 3, 3], 0.3, 10.0));
+    let folder = folder.path();
+    let entries = (0..a.rows())
+        .flat_map(|i| a.entries(i).map(move |(j, value)| format!("{} {} {value:e}\n", i + 1, j + 1)));
+    let head = format!("%%MatrixMarket matrix coordinate real general\n{0} {0} {1}\n", a.rows(), a.nnz());
+    fs::write(folder.join("K.mtx"), head + &String::from_iter(entries)).unwrap();
+    let lines = |separator: &str, nodes: usize| {
+        String::from_iter(
+            (0..nodes)
+                .map(|node| [0, 1, 2].map(|axis| format!("{:.9}", x[(node, axis)])).join(separator) + "\r\n"),
+        )
+    };
+    fs::write(folder.join("x.txt"), lines(" ", x.rows())).unwrap();
+    fs::write(folder.join("x.csv"), format!("Nodes of the beam\n\nX;Y;Z\n{}\n", lines(";", x.rows())))
+        .unwrap();
+    fs::write(folder.join("short.txt"), lines(" ", x.rows() - 1)).unwrap();
+    write_block(&folder.join("x.npy"), &Dense::from_fn(3, x.rows(), |axis, node| x[(node, axis)])).unwrap();
+    write_block(&folder.join("modes.mtx"), &rigid_body_modes(&x, a.rows()).unwrap()).unwrap();
+    let solve = |option: &str| run(folder, &format!("pcg K.mtx --rhs ones {option}"));
+    let (status, first, _) = solve("--near-null-space modes.mtx");
+    assert!(status == 0 && first["iterations"].as_u64().unwrap() <= 45, "{first}");
+    for file in ["x.txt", "x.csv", "x.npy"] {
+        let (_, report, message) = solve(&format!("--coordinates {file}"));
+        assert_eq!(report["iterations"], first["iterations"], "{file}: {message}");
+    }
+    for (option, cause) in [
+        ("--coordinates short.txt", "short.txt: the coordinates are those of 215 nodes"),
+        ("--near-null-space x.txt", "216 rows"),
+        ("--coordinates x.txt --precond jacobi", "no use"),
+        ("--coordinates x.txt -o x.txt", "x.txt"),
+    ] {
+        let (status, _, message) = solve(option);
+        assert!(status == 2 && message.contains(cause), "{option}: {message}");
+    }
 }
 
 #[test]

@@ -1,10 +1,36 @@
 //! Matrix files, sparse products and the iterative solvers.
 
+/// Declares each function of a backend as a test on the CPU, in the emulator and on a GPU.
+macro_rules! on_every_backend {
+    ($($name:ident),* $(,)?) => {$(
+        mod $name {
+            #[test]
+            fn on_the_cpu() {
+                super::$name(&hotloop::Backend::Cpu);
+            }
+
+            #[test]
+            fn in_the_emulator() {
+                super::$name(&crate::emulator());
+            }
+
+            #[test]
+            #[ignore = "needs a GPU"]
+            fn on_a_gpu() {
+                super::$name(&crate::gpu());
+            }
+        }
+    )*};
+}
+
+mod choosing;
 mod command;
 mod files;
 mod on_device;
 mod real;
+mod solids;
 mod solving;
+mod structures;
 
 use std::path::{Path, PathBuf};
 

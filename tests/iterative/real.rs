@@ -63,7 +63,7 @@ fn all_systems(backend: &Backend) {
     for name in ["matrices/494_bus_upper.mtx.gz", "matrices/bcsstk14.mtx.gz", "calculix/cylinder.sti.gz"] {
         let a = matrix(name);
         let b = a.multiply(&vec![1.0; a.rows()]);
-        for preconditioner in [Preconditioner::Jacobi, Preconditioner::Amg] {
+        for preconditioner in [Preconditioner::Jacobi, Preconditioner::Amg, Preconditioner::Auto] {
             let (mut solver, mut x) =
                 (Solver::new(backend, &a, Method::Pcg, preconditioner).unwrap(), vec![0.0; a.rows()]);
             assert_eq!(
@@ -80,6 +80,31 @@ fn all_systems(backend: &Backend) {
 #[cfg_attr(not(has_data), ignore = "set HOTLOOP_DATA")]
 fn on_the_cpu() {
     all_systems(&Backend::Cpu);
+}
+
+/// The most iterations of multigrid to 1e-6 and to 1e-9.
+#[test]
+#[cfg_attr(not(has_data), ignore = "set HOTLOOP_DATA")]
+fn multigrid_and_the_default_take_few_iterations() {
+    for (name, method, most) in [
+        ("cavity_p", Method::Pcg, [9, 14]),
+        ("damBreak2d_p_rgh", Method::Pcg, [8, 13]),
+        ("damBreak2d_np2_p_rgh", Method::Pcg, [8, 14]),
+        ("channelCyclic_p", Method::Pcg, [9, 14]),
+        ("pitzDaily_p", Method::Pcg, [9, 16]),
+        ("damBreak3d_p_rgh", Method::Pcg, [8, 15]),
+        ("bump2D_p", Method::Pcg, [15, 20]),
+        ("pitzDaily_Ux", Method::BiCgStab, [3, 7]),
+        ("squareBend_transonic_p", Method::BiCgStab, [8, 13]),
+    ] {
+        let [amg, auto] =
+            [Preconditioner::Amg, Preconditioner::Auto].map(|kind| solve(&Backend::Cpu, name, method, kind));
+        assert!(
+            amg[0].iterations <= most[0] && amg[1].iterations <= most[1] && auto[0].iterations <= 60,
+            "{name}"
+        );
+        assert_eq!(auto[0].setups, u32::from(name != "pitzDaily_Ux"), "{name}");
+    }
 }
 
 #[test]

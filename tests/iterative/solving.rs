@@ -1,33 +1,10 @@
 //! The solver object: its stopping rule, its failures, and its life over many solves.
 
 use hotloop::iterative::Method::{BiCgStab, Pcg};
-use hotloop::iterative::Preconditioner::{Amg, Jacobi};
+use hotloop::iterative::Preconditioner::{Amg, Auto, Jacobi};
 use hotloop::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Solver, Stop};
 use hotloop::matrix::{Csr, Generator, LduPattern, LduValues, LinearMap, norm_2, residual};
 use hotloop::{Backend, Remedy};
-
-/// Declares each function of a backend as a test on the CPU, in the emulator and on a GPU.
-macro_rules! on_every_backend {
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            #[test]
-            fn on_the_cpu() {
-                super::$name(&hotloop::Backend::Cpu);
-            }
-
-            #[test]
-            fn in_the_emulator() {
-                super::$name(&crate::emulator());
-            }
-
-            #[test]
-            #[ignore = "needs a GPU"]
-            fn on_a_gpu() {
-                super::$name(&crate::gpu());
-            }
-        }
-    )*};
-}
 
 on_every_backend!(
     the_stopping_rule_is_openfoams,
@@ -43,7 +20,7 @@ on_every_backend!(
 
 /// Diffusion on `n` by `n` cells with closed walls. `coefficient(cell, axis)` is that of a cell's far face,
 /// and `anchor` is added to the first diagonal.
-fn diffusion(n: usize, anchor: f64, coefficient: impl Fn(usize, usize) -> f64) -> Csr {
+pub fn diffusion(n: usize, anchor: f64, coefficient: impl Fn(usize, usize) -> f64) -> Csr {
     let mut entries = vec![(0, 0, anchor)];
     for cell in 0..n * n {
         for (axis, stride) in [1, n].into_iter().enumerate().filter(|&(_, stride)| cell / stride % n + 1 < n)
@@ -59,7 +36,7 @@ fn by_rows<const N: usize>(rows: [[f64; N]; N]) -> Csr {
     Csr::from_rows(N, N, |i, entries| entries.extend((0..).zip(rows[i]))).unwrap()
 }
 
-fn waves(n: usize) -> Vec<f64> {
+pub fn waves(n: usize) -> Vec<f64> {
     (0..n).map(|i| (i as f64).sin() + 0.3).collect()
 }
 
@@ -276,6 +253,31 @@ fn multigrid_copes_with_froth_and_with_stretched_cells() {
     }
 }
 
+/// A channel whose wall cells are 1000 times longer than thick.
+#[test]
+fn no_coarse_level_outgrows_the_one_above_on_stretched_cells() {
+    let (n, mut entries) = (64usize, Vec::new());
+    for cell in 0..n * n * n {
+        let widths = [0.5, 1e-3f64.powf(1.0 - (cell / n % n) as f64 / (n - 1) as f64), 1.0];
+        for (axis, stride) in [1, n, n * n].into_iter().enumerate() {
+            let (i, j) = (cell as u32, (cell + stride) as u32);
+            let value = widths.iter().product::<f64>() / widths[axis].powi(2);
+            match (cell / stride % n + 1 < n, axis) {
+                (true, _) => entries.extend([(i, i, value), (j, j, value), (i, j, -value), (j, i, -value)]),
+                (false, 2) => entries.push((i, i, 2.0 * value)),
+                _ => {}
+            }
+        }
+    }
+    let a = Csr::from_entries(n * n * n, n * n * n, entries).unwrap();
+    let mut solver = Solver::new(&Backend::Cpu, &a, Pcg, Amg).unwrap();
+    let outcome = solver.solve(&waves(a.rows()), &mut vec![0.0; a.rows()], &Controls::default()).unwrap();
+    assert!(outcome.stop == Stop::Converged && outcome.iterations <= 25, "{outcome:?}");
+    let entries = solver.coarse_entries();
+    assert!(entries.is_sorted_by(|above, below| 2 * below <= 3 * above), "{entries:?}");
+    assert!(2 * entries.iter().sum::<usize>() <= 3 * a.nnz(), "{entries:?}");
+}
+
 #[test]
 fn the_number_of_threads_changes_no_bit() {
     let a = Generator::TwoPhase(36).sparse().unwrap();
@@ -317,12 +319,19 @@ fn valid_input_raises_no_floating_point_exception() {
         safe fn fetestexcept(exceptions: i32) -> i32;
     }
     let identity = Csr::from_rows(100, 100, |i, entries| entries.push((i as u32, 1.0))).unwrap();
-    let matrices =
-        [identity, by_rows([[-3.0]]), diffusion(12, 0.0, |_, _| 1e-200), diffusion(12, 1e200, |_, _| 1e200)];
+    let matrices = [
+        identity,
+        by_rows([[-3.0]]),
+        diffusion(12, 0.0, |_, _| 1e-200),
+        diffusion(12, 1e200, |_, _| 1e200),
+        crate::structures::truss([5, 3, 3], 0.0, 1.0).0,
+    ];
     let solves = || {
         for (a, size) in matrices.iter().flat_map(|a| [0.0, 1.0].map(|size| (a, size))) {
             let b = a.multiply(&Vec::from_iter(waves(a.rows()).iter().map(|wave| size * wave)));
-            for choice in [(Pcg, Jacobi), (Pcg, Amg), (BiCgStab, Jacobi), (BiCgStab, Amg)] {
+            for choice in
+                [Pcg, BiCgStab].into_iter().flat_map(|method| [Jacobi, Amg, Auto].map(|kind| (method, kind)))
+            {
                 for (norm, tolerance) in [(Norm::L2, 1e-8), (Norm::OpenFoam, 1e-6), (Norm::OpenFoam, 0.0)] {
                     feclearexcept(INVALID_ZERO_DIVIDE_OVERFLOW);
                     let controls = Controls {

@@ -250,7 +250,7 @@ typedef uint32_t hotloop_statistic;
 
 #define HOTLOOP_METHOD_BICGSTAB 1
 
-// Multigrid for PCG, Jacobi for BiCGStab.
+// Multigrid for PCG. For BiCGStab, Jacobi until a solve would take over a hundred iterations, and then multigrid.
 #define HOTLOOP_PRECONDITIONER_AUTO 0
 
 #define HOTLOOP_PRECONDITIONER_AMG 1
@@ -487,6 +487,19 @@ enum hotloop_status hotloop_iterative_set_csr_values(struct hotloop_iterative *s
 // Replaces the values of a solver made for a mesh.
 enum hotloop_status hotloop_iterative_set_ldu_values(struct hotloop_iterative *solver,
                                                      const struct hotloop_ldu_values *values);
+
+// Gives multigrid `count` vectors, one after another, that the matrix nearly annihilates. There may be up to 12.
+enum hotloop_status hotloop_iterative_set_near_null_space(struct hotloop_iterative *solver,
+                                                          size_t count,
+                                                          const double *vectors);
+
+// Gives multigrid a structure's rigid-body modes, from the `axes` coordinates (2 or 3) of each node in turn.
+//
+// The unknowns go node by node: a displacement along each axis, and then any rotations.
+enum hotloop_status hotloop_iterative_set_coordinates(struct hotloop_iterative *solver,
+                                                      size_t nodes,
+                                                      size_t axes,
+                                                      const double *coordinates);
 
 // Improves `x`, which holds a starting guess, toward the solution of `A x = b`.
 //

@@ -3,7 +3,8 @@
 use std::ffi::{CString, c_char};
 
 use hotloop::gpu::Workload;
-use hotloop::iterative::{Controls, Method, Norm, Preconditioner, Solver, Stop};
+use hotloop::iterative::{Controls, Method, Norm, Preconditioner, Solver, Stop, rigid_body_modes};
+use hotloop::matrix::Dense;
 use hotloop::report::Phase;
 use hotloop::{Backend, Error, Result};
 
@@ -21,7 +22,7 @@ pub const HOTLOOP_METHOD_PCG: hotloop_method = 0;
 pub const HOTLOOP_METHOD_BICGSTAB: hotloop_method = 1;
 
 pub type hotloop_preconditioner = u32;
-/// Multigrid for PCG, Jacobi for BiCGStab.
+/// Multigrid for PCG. For BiCGStab, Jacobi until a solve would take over a hundred iterations, and then multigrid.
 pub const HOTLOOP_PRECONDITIONER_AUTO: hotloop_preconditioner = 0;
 pub const HOTLOOP_PRECONDITIONER_AMG: hotloop_preconditioner = 1;
 pub const HOTLOOP_PRECONDITIONER_JACOBI: hotloop_preconditioner = 2;
@@ -89,10 +90,10 @@ fn build(
     storage: Storage,
     make: impl FnOnce(&Backend, Method, Preconditioner) -> Result<Solver>,
 ) -> Result<hotloop_iterative> {
-    use Preconditioner::{Amg, Jacobi};
+    use Preconditioner::{Amg, Auto, Jacobi};
     let options = options.copied().unwrap_or_default();
     let methods =
-        [(HOTLOOP_METHOD_PCG, (Method::Pcg, Amg)), (HOTLOOP_METHOD_BICGSTAB, (Method::BiCgStab, Jacobi))];
+        [(HOTLOOP_METHOD_PCG, (Method::Pcg, Amg)), (HOTLOOP_METHOD_BICGSTAB, (Method::BiCgStab, Auto))];
     let (method, usual) = chosen(options.method, "the method", &methods)?;
     let choices = [
         (HOTLOOP_PRECONDITIONER_AUTO, usual),
@@ -187,6 +188,43 @@ pub unsafe extern "C" fn hotloop_iterative_set_ldu_values(
     })
 }
 
+/// Gives multigrid `count` vectors, one after another, that the matrix nearly annihilates. There may be up to 12.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_set_near_null_space(
+    solver: Option<&mut hotloop_iterative>,
+    count: usize,
+    vectors: *const f64,
+) -> hotloop_status {
+    guarded(|| {
+        let solver = &mut required(solver, "solver")?.solver;
+        // SAFETY: the header's contract.
+        let given = unsafe { input(vectors, solver.rows().saturating_mul(count), "vectors") }?;
+        let mut vectors = Dense::try_zeros(solver.rows(), count)?;
+        vectors.values_mut().copy_from_slice(given);
+        Ok(solver.set_near_null_space(vectors)?)
+    })
+}
+
+/// Gives multigrid a structure's rigid-body modes, from the `axes` coordinates (2 or 3) of each node in turn.
+///
+/// The unknowns go node by node: a displacement along each axis, and then any rotations.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hotloop_iterative_set_coordinates(
+    solver: Option<&mut hotloop_iterative>,
+    nodes: usize,
+    axes: usize,
+    coordinates: *const f64,
+) -> hotloop_status {
+    guarded(|| {
+        let solver = &mut required(solver, "solver")?.solver;
+        // SAFETY: the header's contract.
+        let given = unsafe { input(coordinates, nodes.saturating_mul(axes), "coordinates") }?;
+        let mut table = Dense::try_zeros(nodes, axes)?;
+        given.iter().enumerate().for_each(|(at, &value)| table[(at / axes, at % axes)] = value);
+        Ok(solver.set_near_null_space(rigid_body_modes(&table, solver.rows())?)?)
+    })
+}
+
 /// Improves `x`, which holds a starting guess, toward the solution of `A x = b`.
 ///
 /// `stopping` and `outcome` may be NULL. After `HOTLOOP_NUMERICAL`, `x` holds neither guess nor solution.
@@ -238,6 +276,9 @@ pub unsafe extern "C" fn hotloop_iterative_solve(
         let (status, cause) = match end.stop {
             Stop::Converged => return Ok(()),
             Stop::MaxIterations => (HOTLOOP_NOT_CONVERGED, "the limit on iterations was reached"),
+            Stop::TooSlow => {
+                (HOTLOOP_NOT_CONVERGED, "multigrid makes too little headway; use the direct solver")
+            }
             Stop::Stalled => (HOTLOOP_NOT_CONVERGED, "round-off keeps the residual above the tolerance"),
             Stop::Breakdown => (HOTLOOP_NUMERICAL, "the method broke down, perhaps on a singular matrix"),
             Stop::Indefinite => (HOTLOOP_NUMERICAL, "the matrix is not definite, as PCG needs"),

@@ -36,6 +36,10 @@ static void iterative_csr(void) {
   double b[] = {6, 8}, x[] = {0, 0};
   OK(hotloop_iterative_solve(solver, b, x, NULL, NULL));
   NEAR(x[0], 1) NEAR(x[1], 2)
+  OK(hotloop_iterative_set_near_null_space(solver, 1, (double[]){1, 1}));
+  FAILS(hotloop_iterative_set_near_null_space(solver, 0, NULL), HOTLOOP_BAD_INPUT, "0 vectors");
+  OK(hotloop_iterative_set_coordinates(solver, 1, 2, (double[]){0, 1}));
+  FAILS(hotloop_iterative_set_coordinates(solver, 1, 3, (double[]){0, 1, 2}), HOTLOOP_BAD_INPUT, "has 2 rows");
   FAILS(hotloop_iterative_solve(solver, b, b, NULL, NULL), HOTLOOP_BAD_INPUT, "different");
   FAILS(hotloop_iterative_solve(solver, NULL, x, NULL, NULL), HOTLOOP_BAD_INPUT, "b is NULL");
   FAILS(hotloop_iterative_solve(solver, (double[]){INFINITY, NAN}, x, NULL, NULL), HOTLOOP_BAD_INPUT, "finite");

@@ -1,49 +1,12 @@
 //! Gives a multigrid hierarchy new values on its old patterns. The reference is a dense triple product.
 
-use core::ops::Range;
-
 use super::reduction::{self, Reduction};
+use super::rows::{Group, Rows, last_at_most, row_of};
 use super::scalars::quotient;
 use crate::intrinsics::math::{fma, sqrt};
 use crate::intrinsics::thread::{block_dim_x, count_1d, index_1d, sync_threads, thread_idx_x};
-use crate::intrinsics::warp::{sync_warp, warp_ballot, warp_shuffle_idx, warp_shuffle_xor};
+use crate::intrinsics::warp::{sync_warp, warp_ballot, warp_shuffle_idx};
 use crate::{In, Out, Shared, SharedMemory};
-
-/// A CSR matrix whose columns ascend in each row. The host has checked its indices.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct Rows<'a> {
-    pub offsets: In<'a, u32>,
-    pub columns: In<'a, u32>,
-    pub values: In<'a, f64>,
-}
-
-impl Rows<'_> {
-    #[inline(always)]
-    fn span(self, row: usize) -> Range<usize> {
-        self.offsets.get(row) as usize..self.offsets.get(row + 1) as usize
-    }
-
-    /// The entry at a position, or zero.
-    #[inline(always)]
-    fn get(self, row: usize, column: u32) -> f64 {
-        let first = self.offsets.get(row);
-        let length = self.offsets.get(row + 1) - first;
-        let at = last_at_most(first, length, column, |at| self.columns.get(at)) as usize;
-        if length > 0 && self.columns.get(at) == column { self.values.get(at) } else { 0.0 }
-    }
-}
-
-/// Of `length` ascending items from `first` on, the last that is at most `wanted`, or else the first.
-#[inline(always)]
-fn last_at_most(mut first: u32, mut length: u32, wanted: u32, item: impl Fn(usize) -> u32) -> u32 {
-    while length > 1 {
-        let half = length / 2;
-        first += if item((first + half) as usize) <= wanted { half } else { 0 };
-        length -= half;
-    }
-    first
-}
 
 /// `inverses[i] = 1 / a[i][i]`, or 0 where that cannot be formed. The sums count the positive and the
 /// negative ones. Any grid; its threads take the rows in turn.
@@ -67,39 +30,6 @@ impl InvertDiagonal<'_> {
             i += count_1d();
         }
         self.sums.kept().finish(start, counts, &mut SharedMemory::of_block());
-    }
-}
-
-/// Lanes in aligned groups of a power of two, up to a warp. Group `i` of the grid has row `i`.
-#[derive(Clone, Copy)]
-struct Group {
-    row: usize,
-    lanes: u32,
-    /// This lane's place in the group.
-    part: u32,
-}
-
-impl Group {
-    #[inline(always)]
-    fn new(lane_bits: u32) -> Self {
-        let lanes = 1 << lane_bits;
-        Self { row: index_1d() >> lane_bits, lanes, part: thread_idx_x() as u32 & (lanes - 1) }
-    }
-
-    /// The ends of the row, or of nothing if the group lies past the last.
-    #[inline(always)]
-    fn span(self, offsets: In<u32>) -> (u32, u32) {
-        if self.row + 1 < offsets.len() { (offsets.get(self.row), offsets.get(self.row + 1)) } else { (0, 0) }
-    }
-
-    /// This lane's share of `first..end`.
-    #[inline(always)]
-    fn share(self, (first, end): (u32, u32)) -> impl Iterator<Item = usize> {
-        let mut next = first + self.part;
-        core::iter::from_fn(move || {
-            next += self.lanes;
-            (next - self.lanes < end).then_some((next - self.lanes) as usize)
-        })
     }
 }
 
@@ -132,11 +62,10 @@ kernel!(weigh(Weigh<'_>), threads = 128);
 impl Weigh<'_> {
     fn run(self) {
         let group = Group::new(self.lane_bits);
-        let term = |k| bound_term(self.a.values.get(k), self.inverses.get(self.a.columns.get(k) as usize));
-        let mut sum: f64 = group.share(group.span(self.a.offsets)).map(term).sum();
-        for bit in 0..self.lane_bits {
-            sum += warp_shuffle_xor(sum, 1 << bit);
-        }
+        let term =
+            |k| bound_term(self.a.values.get(k), self.inverses.get(self.a.pattern.columns.get(k) as usize));
+        let sum = group
+            .reduce(group.share(group.span(self.a.pattern.offsets)).map(term).sum::<f64>(), |a, b| a + b);
         if group.row < self.weights.len() && group.part == 0 {
             self.weights.set(group.row, smoothing_weight(self.inverses.get(group.row), sum));
         }
@@ -199,7 +128,7 @@ impl Interpolate<'_> {
         let group = Group::new(self.lane_bits);
         let (i, (first, end)) = (group.row, group.span(self.offsets));
         if first + group.part < end {
-            let entries = self.a.span(i).map(|k| (self.a.values.get(k), self.slots.get(k)));
+            let entries = self.a.pattern.span(i).map(|k| (self.a.values.get(k), self.slots.get(k)));
             let (places, store) = (group.share((0, end - first)), |place, value| {
                 self.values.set(first as usize + place, value)
             });
@@ -208,14 +137,48 @@ impl Interpolate<'_> {
     }
 }
 
+/// An entry of `I - damping W A`, where `W` has the smoother's weights. It smooths a tentative prolongator.
+#[inline(always)]
+pub fn jacobi_entry(value: f64, is_diagonal: bool, weight: f64, damping: f64) -> f64 {
+    f64::from(is_diagonal) - damping * (weight * value)
+}
+
+/// Each [`jacobi_entry`], beside those of `a`. A group of `2^lane_bits` lanes has a row. 20 bytes an entry.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct JacobiMatrix<'a> {
+    pub a: Rows<'a>,
+    pub weights: In<'a, f64>,
+    pub values: Out<'a, f64>,
+    pub damping: f64,
+    pub lane_bits: u32,
+}
+kernel!(jacobi_matrix(JacobiMatrix<'_>), threads = 128);
+
+impl JacobiMatrix<'_> {
+    fn run(self) {
+        let group = Group::new(self.lane_bits);
+        for k in group.share(group.span(self.a.pattern.offsets)) {
+            let (j, value) = self.a.entry(k);
+            self.values
+                .set(k, jacobi_entry(value, j == group.row, self.weights.get(group.row), self.damping));
+        }
+    }
+}
+
 const MULTIPLY_THREADS: usize = 128;
 /// A group holds this many entries of its row for each of its lanes, and makes another pass if there are more.
 pub const HELD_ENTRIES: usize = 6;
+/// A row that would take more passes is shared among groups.
+pub const MOST_PASSES: usize = 2;
 
 /// The values of `C = A B` on a known pattern, each summed in the order of `A`'s columns.
 ///
 /// A group of `2^lane_bits` lanes has a row of `C`, and keeps its columns and sums in shared memory. For one
 /// entry of `A` after another, the lanes share out the row of `B`, and look up where each product belongs.
+///
+/// A row of over [`MOST_PASSES`] is cut wherever the entries of `C` pass a multiple of what a group holds. If there is such a row,
+/// the grid goes on with a group for each of those multiples.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct MultiplyMatrices<'a> {
@@ -234,7 +197,7 @@ kernel!(
 
 impl MultiplyMatrices<'_> {
     fn run(self) {
-        let group = Group::new(self.lane_bits);
+        let (group, (mut first, end)) = self.task();
         let mut shared = SharedMemory::of_block();
         // The spare element of each lane sets the groups of a warp on different banks.
         let (room, start) = (
@@ -242,7 +205,6 @@ impl MultiplyMatrices<'_> {
             (thread_idx_x() - group.part as usize) * (HELD_ENTRIES + 1),
         );
         let (sums, columns) = (shared.take::<f64>(room).skip(start), shared.take::<u32>(room).skip(start));
-        let (mut first, end) = group.span(self.offsets);
         while warp_ballot(first < end) != 0 {
             let held = (end - first).min(group.lanes * HELD_ENTRIES as u32);
             for k in group.share((0, held)) {
@@ -256,22 +218,41 @@ impl MultiplyMatrices<'_> {
         }
     }
 
+    /// This lane's group with its row, and the entries of `C` that it computes.
+    #[inline(always)]
+    fn task(self) -> (Group, (u32, u32)) {
+        let mut group = Group::new(self.lane_bits);
+        let held = group.lanes * HELD_ENTRIES as u32;
+        let cut = group.row.checked_sub(self.offsets.len() - 1).map(|further| further * held as usize);
+        if let Some(cut) = cut.filter(|&cut| cut < self.values.len()) {
+            group.row = row_of(self.offsets, cut);
+        }
+        let (first, end) = group.span(self.offsets);
+        let span = match (cut, end - first > MOST_PASSES as u32 * held) {
+            (None, false) => (first, end),
+            (None, true) => (first, first.next_multiple_of(held)),
+            (Some(cut), true) => (cut as u32, end.min(cut as u32 + held)),
+            (Some(_), false) => (0, 0),
+        };
+        (group, span)
+    }
+
     #[inline(always)]
     fn add_products(self, group: Group, held: u32, columns: Shared<u32>, sums: Shared<f64>) {
-        let (mut term, end) = if held > 0 { group.span(self.a.offsets) } else { (0, 0) };
+        let (mut term, end) = if held > 0 { group.span(self.a.pattern.offsets) } else { (0, 0) };
         let first_lane = thread_idx_x() - group.part as usize;
         while warp_ballot(term < end) != 0 {
             // Each lane fetches one entry of `A`, so that their waits overlap.
             let (mut value, mut span) = (0.0, [0; 2]);
             if term + group.part < end {
-                let (at, offsets) = ((term + group.part) as usize, self.b.offsets);
-                let row = self.a.columns.get(at) as usize;
+                let (at, offsets) = ((term + group.part) as usize, self.b.pattern.offsets);
+                let row = self.a.pattern.columns.get(at) as usize;
                 (value, span) = (self.a.values.get(at), [offsets.get(row), offsets.get(row + 1)]);
             }
             for lane in first_lane..first_lane + group.lanes as usize {
                 let (factor, [from, to]) = (warp_shuffle_idx(value, lane), warp_shuffle_idx(span, lane));
                 for k in group.share((from, to)) {
-                    let (column, other) = (self.b.columns.get(k), self.b.values.get(k));
+                    let (column, other) = (self.b.pattern.columns.get(k), self.b.values.get(k));
                     let at = last_at_most(0, held, column, |at| columns.get(at)) as usize;
                     if columns.get(at) == column {
                         sums.set(at, fma(factor, other, sums.get(at)));
@@ -314,7 +295,7 @@ kernel!(invert(Invert<'_>), threads = 512, shared = (DENSE_ORDER + 3) * DENSE_OR
 
 impl Invert<'_> {
     fn run(self) {
-        let (n, thread) = (self.a.offsets.len() - 1, thread_idx_x());
+        let (n, thread) = (self.a.pattern.offsets.len() - 1, thread_idx_x());
         let mut shared = SharedMemory::of_block();
         let matrix = shared.take::<f64>(DENSE_ORDER * DENSE_ORDER);
         let [diagonal, row, column] = core::array::from_fn(|_| shared.take::<f64>(DENSE_ORDER));

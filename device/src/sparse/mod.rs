@@ -1,13 +1,19 @@
-//! Sparse products, the vector steps of the Krylov methods, and the refreshing of a multigrid hierarchy.
+//! Sparse products, the vector steps of the Krylov methods, and the setup and refreshing of a multigrid hierarchy.
 //!
 //! An optional array argument is an empty view when absent.
 
+pub mod aggregation;
 pub mod hierarchy;
+pub mod patterns;
 pub mod products;
 pub mod recurrence;
 pub mod reduction;
+pub mod rows;
 pub mod scalars;
+pub mod scan;
+pub mod strength;
 pub mod tiles;
+pub mod tiling;
 pub mod vectors;
 
 use crate::In;

@@ -11,7 +11,7 @@ use crate::intrinsics::warp::{WARP_SIZE, lane_id, sync_warp, warp_id, warp_shuff
 use crate::{In, Out, Plain, Shared, SharedMemory, warp};
 
 /// The entries that one lane has in flight.
-const SLOTS: usize = 8;
+pub(super) const SLOTS: usize = 8;
 /// The most entries in a tile of short rows. One byte then tells where a row starts.
 pub const TILE_ENTRIES: usize = SLOTS * WARP_SIZE - 1;
 /// A narrow index has 16 bits: a place in a page of columns, above the number of one of the tile's pages.
@@ -46,7 +46,7 @@ pub struct Tile {
     pub first_row: u32,
     /// Where its values start; for [`kind::PIECES`], its pieces.
     pub first: u32,
-    /// Where its narrow indices start; else the length of a row, in values or pieces.
+    /// Unless the rows are short, the length of one, in values or pieces.
     pub extra: u32,
     /// Three bytes: the kind, the number of rows, and the number of entries if the rows are short.
     pub shape: u32,
@@ -62,12 +62,12 @@ impl Tile {
     }
 
     #[inline(always)]
-    fn rows(self) -> u32 {
+    pub(super) fn rows(self) -> u32 {
         (self.shape >> 8) & 255
     }
 
     #[inline(always)]
-    fn entries(self) -> u32 {
+    pub(super) fn entries(self) -> u32 {
         (self.shape >> 16) & 255
     }
 }
@@ -75,13 +75,14 @@ impl Tile {
 /// A matrix. A product moves 8 bytes a value, 2 a narrow or 4 a wide index, and 16 a tile; short
 /// rows add 1 a row, and narrow indices 32 a tile.
 ///
-/// The host builds all arrays from a checked pattern, so every index is in range.
+/// All arrays are built from a checked pattern, so every index is in range.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Tiles<'a> {
     pub tiles: In<'a, Tile>,
     /// [`PAGES`] for each tile: the first column of each.
     pub pages: In<'a, u32>,
+    /// Beside `columns`.
     pub narrow: In<'a, u16>,
     pub columns: In<'a, u32>,
     /// The low byte of each CSR offset.
@@ -192,9 +193,7 @@ impl Tiles<'_> {
         } else {
             // Every eighth lane holds the same page, so the low bits of an index name a lane that has its page.
             let page = self.pages.stream((number * PAGES as u32 + lane % PAGES as u32) as usize);
-            let shift = tile.extra.wrapping_sub(tile.first);
-            let narrow: [u32; N] =
-                from_fn(|slot| self.narrow.stream(entries[slot].wrapping_add(shift) as usize).into());
+            let narrow: [u32; N] = from_fn(|slot| self.narrow.stream(entries[slot] as usize).into());
             from_fn(|slot| warp_shuffle_idx(page, narrow[slot] as usize) + narrow[slot] / PAGES as u32)
         };
         let factors: [_; N] = from_fn(|slot| x.reload(columns[slot] as usize));

@@ -90,7 +90,7 @@ pub mod ensemble {
 pub mod formats {
     pub use hotloop_core::formats::{
         calculix, harwell, ldu, load_any_system, load_system, market, read_any_block, read_block,
-        read_unknowns, read_vector, write_block,
+        read_coordinates, read_unknowns, read_vector, write_block,
     };
 
     /// The CSV tables of an [`ensemble`](crate::ensemble): their rows and columns, and how results are compressed.
@@ -141,7 +141,7 @@ pub mod gpu {
 /// Sparse products, and the iterative solvers: PCG and BiCGStab, with Jacobi or multigrid.
 pub mod iterative {
     pub use hotloop_core::iterative::{
-        Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, Spmv, Stop,
+        Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, Spmv, Stop, rigid_body_modes,
     };
 }
 

@@ -61,8 +61,8 @@ pub fn products(backend: &Backend) -> Result<Vec<KernelTime>> {
     ])
 }
 
-/// Three solves of `A x = ones` to 1e-8 after a first, each with its values given anew, and what a GPU
-/// measured in that first.
+/// Three solves of `A x = ones` to 1e-8 after two others, each with its values given anew, and what a GPU
+/// measured in the second.
 fn solves(
     backend: &Backend,
     a: &Csr,
@@ -76,6 +76,7 @@ fn solves(
         let outcome = solver.solve(&b, &mut x, &Controls::default())?;
         outcome.failure().map_or(Ok(outcome), |cause| Err(Error::Numerical(cause)))
     };
+    solve()?;
     let (_, kernels) = backend.measuring(&mut solve)?;
     Ok(([solve()?, solve()?, solve()?], kernels))
 }

@@ -1,4 +1,4 @@
-//! Multigrid's kernels against their formulas, worked out in dense matrices.
+//! Multigrid's kernels against their formulas, worked out in dense matrices, and their patterns against the CPU's.
 
 use hotloop_core::iterative::{GalerkinStep, galerkin_step};
 use hotloop_core::matrix::{Csr, Dense, Generator};
@@ -17,13 +17,21 @@ pub fn checks(backend: &Backend) -> Result<Vec<Check>> {
     let hubs = Csr::from_entries(1500, 1500, entries.collect())?;
 
     let mut checks = Vec::new();
-    for (name, a, is_symmetric) in [
-        ("twophase:7", &two_phase, true),
-        ("solid:4", &Generator::Solid(4).sparse()?, true),
+    for (name, a, by_nodes) in [
+        ("twophase:7", &two_phase, false),
+        ("solid:4", &Generator::Solid(4).sparse()?, false),
+        ("solid:6 by nodes", &Generator::Solid(6).sparse()?, true),
         ("a wind", &windy, false),
-        ("a chain with hubs", &hubs, true),
+        ("a chain with hubs", &hubs, false),
     ] {
-        let step = galerkin_step(backend, a, is_symmetric)?;
+        let step = galerkin_step(backend, a, by_nodes)?;
+        if let Backend::Gpu(_) = backend {
+            let on_cpu = galerkin_step(&Backend::Cpu, a, by_nodes)?;
+            let pairs =
+                [[&step.tentative, &on_cpu.tentative], [&step.p, &on_cpu.p], [&step.coarse, &on_cpu.coarse]];
+            let differ = pairs.iter().any(|[a, b]| (a.offsets(), a.columns()) != (b.offsets(), b.columns()));
+            checks.push(Check::new(format!("aggregates and patterns, {name}"), f64::from(differ), 0.0));
+        }
         let mut compare = |what: &str, found: &[f64], expected: &[f64], terms: usize| {
             let limit = terms as f64 * f64::EPSILON;
             checks.push(Check::new(format!("{what}, {name}"), relative_difference(found, expected), limit));
@@ -71,14 +79,20 @@ fn weights(a: &Csr) -> Vec<f64> {
     (0..a.rows()).map(|i| 1.0 / d[i] / bound(i)).collect()
 }
 
-/// `(I - damping L^-1 F) T`. `T` marks each row's aggregate, `F` is `A` with its weak entries moved to the diagonal, and
-/// `L` has the sums of the sizes in the rows of `F`, kept to at least a fifth of `A`'s diagonal.
+/// `(I - damping L^-1 F) T`, where `T` is the tentative one.
+///
+/// By nodes, `F` is `A` and `L^-1` has the smoother's weights. Otherwise `F` is `A` with its weak entries moved to the diagonal,
+/// and `L` has the sums of the sizes in the rows of `F`, kept to at least a fifth of `A`'s diagonal.
 fn prolongator(a: &Csr, step: &GalerkinStep) -> Dense {
-    let n = a.rows();
-    let tentative = Dense::from_fn(n, step.p.cols(), |i, k| f64::from(step.aggregates[i] == Some(k)));
+    let (n, tentative) = (a.rows(), dense(&step.tentative));
+    let Some(is_smoothing) = &step.is_smoothing else {
+        let weights = weights(a);
+        let jacobi = Dense::from_fn(n, n, |i, j| f64::from(i == j) - step.damping * weights[i] * a.get(i, j));
+        return product(&jacobi, &tentative);
+    };
     let mut filtered = Dense::from_fn(n, n, |_, _| 0.0);
     for i in 0..n {
-        for ((j, value), &is_smoothing) in a.entries(i).zip(&step.is_smoothing[a.span(i)]) {
+        for ((j, value), &is_smoothing) in a.entries(i).zip(&is_smoothing[a.span(i)]) {
             filtered[(i, if is_smoothing { j } else { i })] += value;
         }
     }

@@ -39,7 +39,7 @@ const STEPS: &[&str] = &[
      examples/office/run05 examples/office/run06 examples/office/run07 examples/office/run08 \
      --params examples/office/params.csv -o examples/summary",
     "spmv examples/openfoam/cavity_p.ldu.gz",
-    "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam",
+    "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam --precond jacobi",
     "pcg examples/openfoam/damBreak2d_np2_p_rgh.rank0.ldu.gz --norm openfoam --precond amg",
     "bicgstab examples/openfoam/cavity_p.ldu.gz",
     "lu examples/openfoam/cavity_p.ldu.gz",

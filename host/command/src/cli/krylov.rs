@@ -7,11 +7,13 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use hotloop_command::check::{iterative_reference, relative_difference};
 use hotloop_command::report::Report;
-use hotloop_core::formats::{load_system, read_vector, write_block};
-use hotloop_core::iterative::{Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver};
+use hotloop_core::formats::{load_system, read_block, read_coordinates, read_vector, write_block};
+use hotloop_core::iterative::{
+    Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, rigid_body_modes,
+};
 use hotloop_core::matrix::{Csr, Dense, norm_2};
 use hotloop_core::report::Phase;
-use hotloop_core::{Backend, Result};
+use hotloop_core::{Backend, Error, Result};
 
 use super::session::while_showing;
 use super::{Session, rhs};
@@ -23,9 +25,11 @@ fn gpu_entries() -> usize {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum PreconditionerName {
+    /// Jacobi, and multigrid once that would take over a hundred iterations
+    Auto,
     /// The diagonal: nothing to set up
     Jacobi,
-    /// Algebraic multigrid: few iterations on pressure and diffusion systems, whatever their size
+    /// Algebraic multigrid: few iterations on pressure, diffusion and solids, whatever their size
     Amg,
 }
 
@@ -51,8 +55,14 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// The preconditioner
-    #[arg(long, value_enum, default_value = "jacobi", ignore_case = true)]
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true)]
     precond: PreconditionerName,
+    /// For multigrid on a structure: a row of 2 or 3 coordinates for each node, in the order of the unknowns
+    #[arg(long, value_name = "FILE")]
+    coordinates: Option<PathBuf>,
+    /// For multigrid: up to 12 columns that the matrix nearly annihilates, such as rigid-body modes
+    #[arg(long, value_name = "FILE", conflicts_with = "coordinates")]
+    near_null_space: Option<PathBuf>,
     /// The residual to get below [default: 1e-8 for l2, 1e-6 for openfoam]
     #[arg(long, value_name = "T", value_parser = tolerance)]
     tol: Option<f64>,
@@ -75,26 +85,47 @@ struct Problem {
     a: Csr,
     b: Vec<f64>,
     x0: Vec<f64>,
+    near_null_space: Option<Dense>,
+}
+
+impl Problem {
+    fn solver(&self, backend: &Backend, method: Method, preconditioner: Preconditioner) -> Result<Solver> {
+        let mut solver = Solver::new(backend, &self.a, method, preconditioner)?;
+        self.near_null_space.iter().try_for_each(|vectors| solver.set_near_null_space(vectors.clone()))?;
+        Ok(solver)
+    }
 }
 
 impl Arguments {
     pub fn run(self, method: Method, session: &Session) -> Result<Report> {
         super::files::protect(
             &self.matrix,
-            &[rhs::file(self.rhs.as_deref()), self.x0.as_deref()],
+            &[
+                rhs::file(self.rhs.as_deref()),
+                self.x0.as_deref(),
+                self.coordinates.as_deref(),
+                self.near_null_space.as_deref(),
+            ],
             &[self.output.as_deref()],
         )?;
+        if self.preconditioner() == Preconditioner::Jacobi
+            && (self.coordinates.is_some() || self.near_null_space.is_some())
+        {
+            return Err(Error::Input(
+                "Jacobi has no use for coordinates or a near-null space; leave out --precond".into(),
+            ));
+        }
         if let Some(ranks) = &session.ranks {
             return self.run_on_ranks(method, session, ranks);
         }
         self.balancing.check_alone()?;
         let mut report = Report::default();
         let problem = while_showing("reading", || self.read(session, &mut report))?;
-        let (Problem { a, b, x0 }, controls) = (&problem, self.controls());
+        let (Problem { a, b, x0, .. }, controls) = (&problem, self.controls());
         let preconditioner = self.preconditioner();
         let backend = session.backend(a.nnz() >= gpu_entries())?;
         let mut solver =
-            report.seconds.time(Phase::Setup, || Solver::new(&backend, a, method, preconditioner))?;
+            report.seconds.time(Phase::Setup, || problem.solver(&backend, method, preconditioner))?;
 
         let (outcome, x) = solve_repeatedly(session, &backend, &mut report, x0, |x, is_repeat, report| {
             if is_repeat {
@@ -103,10 +134,15 @@ impl Arguments {
             while_showing("solving", || solver.solve(b, x, &controls))
         })?;
 
-        self.describe([a.rows(), a.nnz()], solver.level_rows(), &outcome, &mut report);
+        self.describe(
+            [a.rows(), a.nnz()],
+            (solver.preconditioner(), [solver.level_rows(), solver.coarse_entries()]),
+            &outcome,
+            &mut report,
+        );
         judge(Residual::of(a, &x, b), &outcome, &controls, &mut report);
         if session.options.check && report.failure.is_none() {
-            self.check(&backend, &problem, method, (&x, &outcome), &mut report)?;
+            self.check(&backend, &problem, (method, solver.preconditioner()), (&x, &outcome), &mut report)?;
         }
         if let Some(path) = self.output.filter(|_| report.failure.is_none()) {
             report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;
@@ -117,16 +153,17 @@ impl Arguments {
     fn describe(
         &self,
         [rows, nnz]: [usize; 2],
-        level_rows: Vec<usize>,
+        (used, [level_rows, coarse_entries]): (Preconditioner, [Vec<usize>; 2]),
         outcome: &Outcome,
         report: &mut Report,
     ) {
-        let is_amg = self.preconditioner() == Preconditioner::Amg;
+        let is_amg = used == Preconditioner::Amg;
         report.fact("rows", rows);
         report.fact("nnz", nnz);
         report.fact("preconditioner", if is_amg { "amg" } else { "jacobi" });
         if is_amg {
             report.fact("level_rows", level_rows);
+            report.fact("level_entries", [vec![nnz], coarse_entries].concat());
         }
         report.fact("norm", if self.norm == NormName::L2 { "l2" } else { "openfoam" });
         report.fact("tolerance", self.controls().tolerance);
@@ -138,20 +175,20 @@ impl Arguments {
     fn check(
         &self,
         backend: &Backend,
-        Problem { a, b, x0 }: &Problem,
-        method: Method,
+        problem @ Problem { a, b, x0, .. }: &Problem,
+        (method, used): (Method, Preconditioner),
         (x, outcome): (&[f64], &Outcome),
         report: &mut Report,
     ) -> Result<()> {
         let (mut other, controls) = (x0.clone(), self.controls());
         let (name, iterations, is_comparable) = if let Backend::Gpu(_) = backend {
-            let on_cpu = Solver::new(&Backend::Cpu, a, method, self.preconditioner())?
-                .solve(b, &mut other, &controls)?;
+            let mut solver = problem.solver(&Backend::Cpu, method, self.preconditioner())?;
+            let on_cpu = solver.solve(b, &mut other, &controls)?;
             if let Some(cause) = on_cpu.failure() {
                 report.failure = Some(format!("the CPU path disagrees: {cause}"));
                 return Ok(());
             }
-            ("cpu", on_cpu.iterations, true)
+            ("cpu", on_cpu.iterations, solver.preconditioner() == used)
         } else {
             let diagonal = a.diagonal();
             let scaled =
@@ -172,11 +209,7 @@ impl Arguments {
                 return Ok(());
             };
             // BiCGStab's count is erratic, and its reference has another shadow.
-            (
-                "reference",
-                iterations,
-                method == Method::Pcg && self.preconditioner() == Preconditioner::Jacobi,
-            )
+            ("reference", iterations, method == Method::Pcg && used == Preconditioner::Jacobi)
         };
         report.fact(&format!("iterations_on_{name}"), iterations);
         report.fact(&format!("difference_from_{name}"), relative_difference(x, &other));
@@ -189,6 +222,7 @@ impl Arguments {
 
     fn preconditioner(&self) -> Preconditioner {
         match self.precond {
+            PreconditionerName::Auto => Preconditioner::Auto,
             PreconditionerName::Jacobi => Preconditioner::Jacobi,
             PreconditionerName::Amg => Preconditioner::Amg,
         }
@@ -214,7 +248,19 @@ impl Arguments {
             Some(path) => report.seconds.time(Phase::Read, || read_vector(path, a.cols()))?,
             None => system.x0.unwrap_or_else(|| vec![0.0; a.cols()]),
         };
-        Ok(Problem { a, b, x0 })
+        let near_null_space = report.seconds.time(Phase::Read, || self.read_near_null_space(a.rows()))?;
+        Ok(Problem { a, b, x0, near_null_space })
+    }
+
+    fn read_near_null_space(&self, rows: usize) -> Result<Option<Dense>> {
+        let modes = |path: &PathBuf| {
+            rigid_body_modes(&read_coordinates(path, rows)?, rows).map_err(|error| match error {
+                Error::Input(cause) => Error::in_file(path, cause),
+                other => other,
+            })
+        };
+        let given = || self.near_null_space.as_ref().map(|path| read_block(path, rows));
+        self.coordinates.as_ref().map(modes).or_else(given).transpose()
     }
 }
 

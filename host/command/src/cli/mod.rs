@@ -73,7 +73,7 @@ enum Command {
     Spmv(spmv::Arguments),
     /// Solve a symmetric definite system by preconditioned conjugate gradients
     #[command(
-        after_help = "Example:\n  hotloop pcg examples/openfoam/cavity_p.ldu.gz --norm openfoam --precond amg -o p.mtx"
+        after_help = "Example:\n  hotloop pcg examples/openfoam/cavity_p.ldu.gz --norm openfoam -o p.mtx"
     )]
     Pcg(krylov::Arguments),
     /// Solve an asymmetric system by preconditioned BiCGStab

@@ -49,7 +49,7 @@ impl<K: BorderKernels> Distributed<K> {
             own,
             ranks: ranks.clone(),
             ledger,
-            setup_iterations: ranks.all(K::SETUP_ITERATIONS)?.into_iter().fold(0.0, f64::max),
+            setup_iterations: ranks.all(K::HOST_SETUP_ITERATIONS)?.into_iter().fold(0.0, f64::max),
             mode: Mode::Together,
             scalars: Scalars::default(),
             seconds_waiting: 0.0,
@@ -142,6 +142,10 @@ impl<K: BorderKernels> Kernels for Distributed<K> {
 
     fn matrix(&mut self, pattern: &DistributedPattern, purpose: Purpose) -> Result<Self::Matrix> {
         DistributedMatrix::new(&mut self.own, &self.ranks, pattern, purpose)
+    }
+
+    fn own_rows(pattern: &DistributedPattern) -> usize {
+        pattern.local.rows()
     }
 
     fn all_rows(pattern: &DistributedPattern) -> usize {
@@ -262,10 +266,20 @@ impl<K: BorderKernels> Kernels for Distributed<K> {
         &mut self,
         a: &Self::Matrix,
         inverses: &Vector<K>,
-        plan: &Interpolation<K::Array<u8>>,
+        plan: (&Interpolation<K::Array<u8>>, f64),
         p: &mut Self::Matrix,
     ) -> Result<()> {
         self.own.interpolate(&a.local, inverses, plan, &mut p.local)
+    }
+
+    fn jacobi_matrix(
+        &mut self,
+        a: &Self::Matrix,
+        weights: &Vector<K>,
+        damping: f64,
+        s: &mut Self::Matrix,
+    ) -> Result<()> {
+        self.own.jacobi_matrix(&a.local, weights, damping, &mut s.local)
     }
 
     /// The matrix is tiny, so each rank that has rows of it inverts the whole on its host.

@@ -85,7 +85,7 @@ impl BorderKernels for GpuKernels {
         let (other, scale) = other.unzip();
         let vectors = [terms.b, terms.weights, terms.base, other];
         assert!(vectors.iter().flatten().all(|vector| vector.len() == y.len()));
-        assert!((a.layout.rows, a.layout.cols) == (y.len(), x.len() + border.ghosts.len()));
+        assert!((a.layout.rows(), a.layout.cols) == (y.len(), x.len() + border.ghosts.len()));
         let [b, weights, base, other] = vectors.map(|vector| vector.map_or(In::empty(), Buffer::input));
         let step = RelaxBorder {
             rows: border.rows.input(),

@@ -10,15 +10,39 @@ use super::halo::{ColumnMap, Halo, Import, deal_rows};
 use super::matrix::DistributedMatrix;
 use super::partition::Partition;
 use super::pattern::DistributedPattern;
-use super::rows::asymmetry;
+use super::rows::{RowBlock, asymmetry};
 use crate::Result;
-use crate::iterative::kernels::{Sparse, Vector};
-use crate::iterative::multigrid::Coarsening;
-use crate::iterative::multigrid::aggregation::{ALONE, Aggregates, Prolongator};
+use crate::iterative::kernels::{Interpolation, Kernels, Purpose, Sparse, Vector};
+use crate::iterative::multigrid::aggregation::{ALONE, Aggregates, Criteria, MUTUAL, Smoothing};
+use crate::iterative::multigrid::{Coarsening, Groups, Slots, tentative};
+use crate::iterative::near_null_space::NearNullSpace;
 use crate::iterative::operator::Assembled;
+use crate::matrix::Csr;
 
 /// A coarse level of up to this many rows goes to one rank, as its halos would take longer than its work.
 const GATHERED_ROWS: usize = 1000;
+
+/// Who gets the coarse rows: those `proposed`, unless they are better gathered.
+fn coarse_owners(ranks: &Ranks, fine: &Partition, proposed: Partition) -> Partition {
+    let count = proposed.total();
+    // A level that has hardly shrunk was kept from it by the cuts between ranks.
+    if count <= GATHERED_ROWS || count > fine.total() / 4 * 3 {
+        return Partition::all_to(fine.largest(), ranks.size(), count);
+    }
+    proposed
+}
+
+/// Who gets so many coarse rows after the fine ones have moved.
+fn in_proportion(ranks: &Ranks, fine: &Partition, count: usize) -> Partition {
+    let shares = Vec::from_iter(fine.ranges().map(|rows| rows.len() as f64));
+    coarse_owners(ranks, fine, Partition::by_shares(count, &shares))
+}
+
+/// A rank's rows of a tentative prolongator, and who has its columns.
+pub struct DistributedTentative {
+    t: RowBlock,
+    owners: Partition,
+}
 
 pub struct DistributedAggregates {
     fine: DistributedPattern,
@@ -28,23 +52,43 @@ pub struct DistributedAggregates {
 }
 
 impl DistributedAggregates {
-    /// From the global aggregate of each own row. The `owners` get the coarse rows, unless they are better gathered.
+    /// From the global aggregate of each own row. The `owners` get the coarse rows.
     fn new(
         ranks: &Ranks,
         fine: &DistributedPattern,
         strengths: Vec<u8>,
         own: &[u32],
-        mut owners: Partition,
+        owners: Partition,
     ) -> Result<Self> {
-        let count = owners.total();
-        // A level that has hardly shrunk was kept from it by the cuts between ranks.
-        if count <= GATHERED_ROWS || count > fine.rows.total() / 4 * 3 {
-            owners = Partition::all_to(fine.rows.largest(), ranks.size(), count);
-        }
         let all = [own, &Halo::new(ranks, &fine.map)?.fetch(ranks, own)?].concat();
         let map = ColumnMap::new(ranks, owners, &Vec::from_iter(all.iter().copied().filter(|&k| k != ALONE)));
         let of_column = all.iter().map(|&k| if k == ALONE { k } else { map.local(k) }).collect();
         Ok(Self { fine: fine.clone(), local: Aggregates { strengths, of_column, count: map.len() }, map })
+    }
+
+    fn moved(self, ranks: &Ranks, a: &DistributedPattern) -> Result<Self> {
+        let Self { fine, local, map } = self;
+        let (rows, counts) = (0..fine.local.rows(), a.rows.overlaps(fine.rows.of(ranks.rank())));
+        let own = Vec::from_iter(
+            local.of_column[rows.clone()].iter().map(|&k| if k == ALONE { k } else { map.global(k) }),
+        );
+        let own = fine.rows.shift(ranks, &a.rows, &own)?;
+
+        // Once the aggregates are chosen, it matters only whether a coupling is strong, and whether it is mutual.
+        let mut strengths = vec![0; a.local.nnz()];
+        for weakest in [0, MUTUAL] {
+            let strong = |i| local.strong(&fine.local, i, weakest).map(|(j, _)| fine.map.global(j as u32));
+            let columns = Vec::from_iter(rows.clone().flat_map(strong));
+            let strong = deal_rows(ranks, rows.clone().map(|i| strong(i).count()), &columns, &counts)?;
+            for i in 0..a.local.rows() {
+                let place = |&j: &u32| a.local.find(i, a.map.find(j)? as usize);
+                strong.columns[strong.span(i)]
+                    .iter()
+                    .filter_map(place)
+                    .for_each(|k| strengths[k] = weakest + 1);
+            }
+        }
+        Self::new(ranks, a, strengths, &own, in_proportion(ranks, &a.rows, map.owners.total()))
     }
 }
 
@@ -61,8 +105,11 @@ pub struct ProductPlan<K: BorderKernels> {
 
 impl<K: BorderKernels> Coarsening for Distributed<K> {
     type Aggregates = DistributedAggregates;
+    type Tentative = DistributedTentative;
     type TransposePlan = TransposePlan<K>;
     type ProductPlan = ProductPlan<K>;
+
+    const SURVIVES_FAILURE: bool = false;
 
     fn setup_iterations(&self) -> f64 {
         self.setup_iterations
@@ -81,7 +128,7 @@ impl<K: BorderKernels> Coarsening for Distributed<K> {
     fn aggregate(
         &mut self,
         a: &Assembled<Self>,
-        strength_threshold: f64,
+        criteria: Criteria,
     ) -> Result<Option<DistributedAggregates>> {
         let (ranks, local, values) =
             (&self.ranks, &a.pattern.local, self.own.download(&a.matrix.local.values)?);
@@ -89,7 +136,7 @@ impl<K: BorderKernels> Coarsening for Distributed<K> {
             Vec::from_iter((0..local.rows()).map(|i| local.find(i, i).map_or(0.0, |at| values[at])));
         let ghost_diagonal = Halo::new(ranks, &a.pattern.map)?.fetch(ranks, &diagonal)?;
         let Aggregates { strengths, mut of_column, count } =
-            Aggregates::new(local, &values, &ghost_diagonal, strength_threshold);
+            Aggregates::new(local, &values, &ghost_diagonal, criteria)?;
 
         // A ghost's aggregate is its owner's choice, so one made of ghosts alone is dropped.
         of_column.truncate(local.rows());
@@ -103,49 +150,64 @@ impl<K: BorderKernels> Coarsening for Distributed<K> {
         let used = numbers.iter_mut().filter(|number| **number != ALONE);
         used.zip(makers.of(ranks.rank())).for_each(|(number, global)| *number = global as u32);
         of_column.iter_mut().filter(|k| **k != ALONE).for_each(|k| *k = numbers[*k as usize]);
-        DistributedAggregates::new(ranks, &a.pattern, strengths, &of_column, makers).map(Some)
+        let owners = coarse_owners(ranks, &a.pattern.rows, makers);
+        DistributedAggregates::new(ranks, &a.pattern, strengths, &of_column, owners).map(Some)
     }
 
-    fn carry_over(
+    fn aggregate_nodes(
         &mut self,
-        earlier: DistributedAggregates,
-        a: &DistributedPattern,
-    ) -> Result<DistributedAggregates> {
-        let (ranks, DistributedAggregates { fine, local, map }) = (&self.ranks, earlier);
-        let rows = 0..fine.local.rows();
-        let own = Vec::from_iter(
-            local.of_column[rows.clone()].iter().map(|&k| if k == ALONE { k } else { map.global(k) }),
-        );
-        let own = fine.rows.shift(ranks, &a.rows, &own)?;
-
-        let strong = |i| local.strong(&fine.local, i).map(|(j, _)| fine.map.global(j as u32));
-        let (columns, counts) =
-            (Vec::from_iter(rows.clone().flat_map(strong)), a.rows.overlaps(fine.rows.of(ranks.rank())));
-        let strong = deal_rows(ranks, rows.map(|i| strong(i).count()), &columns, &counts)?;
-        // Once the aggregates are chosen, it matters only whether a coupling is strong.
-        let mut strengths = vec![0; a.local.nnz()];
-        for i in 0..a.local.rows() {
-            let place = |&j: &u32| a.local.find(i, a.map.find(j)? as usize);
-            strong.columns[strong.span(i)].iter().filter_map(place).for_each(|k| strengths[k] = 1);
+        (a, weights): (&Assembled<Self>, &Vector<K>),
+        space: &NearNullSpace,
+        criteria: Criteria,
+    ) -> Result<Option<(DistributedTentative, NearNullSpace)>> {
+        let (values, inverses) =
+            (self.own.download(&a.matrix.local.values)?, self.own.download(&a.inverse_diagonal)?);
+        let Aggregates { of_column, count, .. } =
+            Aggregates::of_nodes(&a.pattern.local, [&values, &inverses], &space.nodes, criteria)?;
+        let weights = self.own.download(weights)?;
+        let (ranks, (t, vectors)) =
+            (&self.ranks, tentative::factor(space, [&inverses, &weights], (&of_column, count))?);
+        let makers = Partition::of_lengths(ranks.all(t.cols())?);
+        if makers.total() == 0 {
+            return Ok(None);
         }
-        let shares = Vec::from_iter(a.rows.ranges().map(|rows| rows.len() as f64));
-        DistributedAggregates::new(
-            ranks,
-            a,
-            strengths,
-            &own,
-            Partition::by_shares(map.owners.total(), &shares),
-        )
+        let columns = t.columns().iter().map(|&j| makers.of(ranks.rank()).start as u32 + j).collect();
+        let own = Csr::new(makers.total(), t.offsets().to_vec(), columns, t.values().to_vec())?;
+        let owners = coarse_owners(ranks, &a.pattern.rows, makers.clone());
+        let space = tentative::coarse_space(makers.shift_columns(ranks, &owners, &vectors)?);
+        Ok(Some((DistributedTentative { t: RowBlock { rows: a.pattern.rows.clone(), own }, owners }, space)))
+    }
+
+    fn carry_over(&mut self, groups: Groups<Self>, a: &DistributedPattern) -> Result<Groups<Self>> {
+        match groups {
+            Groups::Rows(aggregates) => aggregates.moved(&self.ranks, a).map(Groups::Rows),
+            Groups::Nodes(DistributedTentative { mut t, owners }) => {
+                t.move_to(&self.ranks, &a.rows)?;
+                let owners = in_proportion(&self.ranks, &a.rows, owners.total());
+                Ok(Groups::Nodes(DistributedTentative { t, owners }))
+            }
+        }
     }
 
     fn prolongator(
         &mut self,
         a: &DistributedPattern,
         aggregates: &DistributedAggregates,
-        is_smoothed: bool,
-    ) -> Result<Prolongator<DistributedPattern>> {
-        let local = aggregates.local.prolongator(&a.local, is_smoothed)?;
-        Ok(local.map(|pattern| DistributedPattern::new(a.rows.clone(), &aggregates.map, pattern)))
+        smoothing: Smoothing,
+    ) -> Result<(DistributedPattern, Slots<Self>)> {
+        let (local, Interpolation { slots, own }) = aggregates.local.prolongator(&a.local, smoothing)?;
+        let slots = Interpolation { slots: self.upload(&slots)?, own: self.upload(&own)? };
+        Ok((DistributedPattern::new(a.rows.clone(), &aggregates.map, local), slots))
+    }
+
+    fn tentative_matrix(
+        &mut self,
+        DistributedTentative { t, owners }: &DistributedTentative,
+        purpose: Purpose,
+    ) -> Result<(DistributedPattern, DistributedMatrix<K>)> {
+        let (pattern, values) = t.to_local_with(&self.ranks, owners)?;
+        let mut matrix = self.matrix(&pattern, purpose)?;
+        self.own.write(&mut matrix.local.values, 0, &values).map(|()| (pattern, matrix))
     }
 
     fn full_pattern(&mut self, a: &DistributedPattern) -> Result<DistributedPattern> {
@@ -176,10 +238,11 @@ impl<K: BorderKernels> Coarsening for Distributed<K> {
     fn symbolic_product(
         &mut self,
         [a, b]: [&DistributedPattern; 2],
-        wanted: &(dyn Fn(usize) -> bool + Sync),
+        wanted: Option<&DistributedPattern>,
     ) -> Result<(DistributedPattern, ProductPlan<K>)> {
-        let (product, right) = a.times(&self.ranks, b, wanted)?;
-        let extended = right.extended.map(|pattern| self.own.sparse(&pattern, None)).transpose()?;
+        let (product, right) = a.times(&self.ranks, b, wanted.map(|wanted| &*wanted.local))?;
+        let extended = right.extended.map(|pattern| self.own.place(&pattern)).transpose()?;
+        let extended = extended.map(|pattern| self.own.sparse(&pattern, None)).transpose()?;
         Ok((product, ProductPlan { import: Import::new(&self.own, right.values)?, extended }))
     }
 

@@ -26,8 +26,9 @@ struct Ghosts<K: BorderKernels> {
 impl<K: BorderKernels> DistributedMatrix<K> {
     pub fn new(k: &mut K, ranks: &Ranks, pattern: &DistributedPattern, purpose: Purpose) -> Result<Self> {
         let DistributedPattern { map, local, .. } = pattern;
+        let placed = k.place(local)?;
         if purpose == Purpose::Matrices {
-            return Ok(Self { local: k.sparse(local, None)?, ghosts: None });
+            return Ok(Self { local: k.sparse(&placed, None)?, ghosts: None });
         }
         let rows = Vec::from_iter(local.rows_reaching(map.own.len()).into_iter().map(|i| i as u32));
         let border = Border {
@@ -37,7 +38,7 @@ impl<K: BorderKernels> DistributedMatrix<K> {
         };
         let import = Import::new(k, Halo::new(ranks, map)?)?;
         let ghosts = Some(RefCell::new(Ghosts { pattern: pattern.clone(), import, border, extended: None }));
-        Ok(Self { local: k.sparse(local, Some(map.own.len()))?, ghosts })
+        Ok(Self { local: k.sparse(&placed, Some(map.own.len()))?, ghosts })
     }
 
     fn ghosts(&self) -> &RefCell<Ghosts<K>> {

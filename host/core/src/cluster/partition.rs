@@ -6,7 +6,7 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::Ranks;
-use crate::matrix::{Csr, transpose_pattern, zeroed};
+use crate::matrix::{Csr, Dense, transpose_pattern, zeroed};
 use crate::{Error, Result};
 
 /// An iteration's passes over the vectors cost a row as much as this many entries.
@@ -95,6 +95,13 @@ impl Partition {
     pub fn counts(&self, rows: &[u32]) -> Vec<usize> {
         let before = |cut: usize| rows.partition_point(|&row| (row as usize) < cut);
         self.ranges().map(|own| before(own.end) - before(own.start)).collect()
+    }
+
+    /// [`Partition::shift`] for several vectors.
+    pub fn shift_columns(&self, ranks: &Ranks, to: &Self, own: &Dense) -> Result<Dense> {
+        let columns =
+            (0..own.cols()).map(|c| self.shift(ranks, to, own.column(c))).collect::<Result<Vec<_>>>()?;
+        Dense::new(to.of(ranks.rank()).len(), own.cols(), columns.concat())
     }
 
     /// This rank's elements of a vector under the partition `to`, from those under this one.

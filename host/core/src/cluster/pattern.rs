@@ -22,12 +22,6 @@ pub struct DistributedPattern {
     pub local: Arc<Pattern>,
 }
 
-impl AsRef<Pattern> for DistributedPattern {
-    fn as_ref(&self) -> &Pattern {
-        &self.local
-    }
-}
-
 /// What a product `A B` needs of `B`.
 pub struct RightFactor {
     /// `B`'s own rows and then one for each ghost of `A`, numbered as the product's columns. Absent if that is `B`.
@@ -65,13 +59,8 @@ impl DistributedPattern {
         Ok(Self::new(rows.clone(), &map, Pattern::full(map.own.len(), map.len())?))
     }
 
-    /// The product with `b`, whose rows must be owned as this one's columns are. Rows that are not `wanted` are left empty.
-    pub fn times(
-        &self,
-        ranks: &Ranks,
-        b: &Self,
-        wanted: &(dyn Fn(usize) -> bool + Sync),
-    ) -> Result<(Self, RightFactor)> {
+    /// The product with `b`, whose rows must be owned as this one's columns are. `wanted` is as in [`Pattern::times`].
+    pub fn times(&self, ranks: &Ranks, b: &Self, wanted: Option<&Pattern>) -> Result<(Self, RightFactor)> {
         let (arrivals, values) =
             Halo::new(ranks, &self.map)?.fetch_rows(ranks, &b.local, |j| b.map.global(j))?;
         if self.map.ghosts.is_empty() && b.map.ghosts.is_empty() {

@@ -18,12 +18,13 @@ use crate::gpu::Stream;
 use crate::iterative::cpu::CpuKernels;
 use crate::iterative::gpu::GpuKernels;
 use crate::iterative::kernels::Vector;
+use crate::iterative::near_null_space::{self, NearNullSpace};
 use crate::iterative::operator::Assembled;
 use crate::iterative::outer::{Caller, OuterLoop};
 use crate::iterative::solver::{check_values, check_vectors, on_either};
 use crate::iterative::{Controls, Method, Outcome, Preconditioner, Residual};
-use crate::matrix::Csr;
-use crate::{Backend, Result};
+use crate::matrix::{Csr, Dense};
+use crate::{Backend, Error, Result};
 
 /// One rank's part in an iterative solver for one pattern. Each rank chooses its own backend.
 ///
@@ -47,6 +48,8 @@ struct HostRows {
     /// Who had which rows at the start, and which entries.
     home: Partition,
     home_entries: Partition,
+    /// The caller's, for the rows of the start.
+    near_null_space: Option<Dense>,
     /// What it took to put `a` on the backend.
     seconds_placing: f64,
 }
@@ -61,7 +64,14 @@ impl Solver {
     ) -> Result<Self> {
         let ledger = Ledger::new(ranks, &a, balancer)?;
         let (home, home_entries) = (a.rows.clone(), Partition::of_lengths(ranks.all(a.own.nnz())?));
-        let mut rows = HostRows { ranks: ranks.clone(), a, home, home_entries, seconds_placing: 0.0 };
+        let mut rows = HostRows {
+            ranks: ranks.clone(),
+            a,
+            home,
+            home_entries,
+            near_null_space: None,
+            seconds_placing: 0.0,
+        };
         let on = match backend {
             Backend::Cpu => {
                 let k = Distributed::new(CpuKernels::default(), ranks, ledger)?;
@@ -92,6 +102,24 @@ impl Solver {
         })
     }
 
+    /// As [`crate::iterative::Solver::set_near_null_space`], with this rank's rows of the vectors.
+    pub fn set_near_null_space(&mut self, vectors: Dense) -> Result<()> {
+        let HostRows { ranks, home, .. } = &self.rows;
+        ranks.together(near_null_space::check_vectors(&vectors, home.of(ranks.rank()).len()))?;
+        if ranks.all(vectors.cols())?.iter().any(|&count| count != vectors.cols()) {
+            return Err(Error::Input("the ranks give different numbers of vectors".into()));
+        }
+        self.rows.near_null_space = Some(vectors);
+        let space = self.rows.present_space()?;
+        on_either!(&mut self.on, solver => solver.set_near_null_space(space));
+        Ok(())
+    }
+
+    /// The one that is now in use, which is never [`Preconditioner::Auto`].
+    pub fn preconditioner(&self) -> Preconditioner {
+        on_either!(&self.on, solver => solver.preconditioner())
+    }
+
     /// As [`crate::iterative::Solver::solve`]. All ranks give the same controls, and get the same outcome but for
     /// its times.
     pub fn solve(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome> {
@@ -114,6 +142,11 @@ impl Solver {
     /// The rows of each multigrid level over all ranks, from the finest. Only that one until a solve has set up the others.
     pub fn level_rows(&self) -> Vec<usize> {
         on_either!(&self.on, solver => solver.level_rows())
+    }
+
+    /// The entries of each level after the finest, over all ranks.
+    pub fn coarse_entries(&self) -> Vec<usize> {
+        on_either!(&self.on, solver => solver.coarse_entries())
     }
 
     /// The rows that this rank now works on, and the elements that it needs from others for a product.
@@ -141,6 +174,12 @@ impl HostRows {
         check_vectors([b.len(), x.len()], self.home.of(self.ranks.rank()).len())
     }
 
+    /// For the rows that it now works on.
+    fn present_space(&self) -> Result<Option<NearNullSpace>> {
+        let shift = |vectors| self.home.shift_columns(&self.ranks, &self.a.rows, vectors);
+        self.a.near_null_space(&self.ranks, self.near_null_space.as_ref().map(shift).transpose()?)
+    }
+
     fn place<K: BorderKernels>(
         &mut self,
         k: Distributed<K>,
@@ -151,6 +190,9 @@ impl HostRows {
         let (pattern, values) = self.a.to_local(&self.ranks)?;
         let mut solver = Box::new(OuterLoop::new(k, pattern, method, preconditioner)?);
         write_values(&mut solver, &values)?;
+        if solver.may_coarsen() {
+            solver.a.near_null_space = self.present_space()?;
+        }
         self.seconds_placing = started.elapsed().as_secs_f64();
         Ok(solver)
     }
@@ -172,6 +214,9 @@ impl HostRows {
         let (pattern, values) = self.a.to_local(ranks)?;
         solver.a = Assembled::new(&mut solver.k, pattern)?;
         write_values(solver, &values)?;
+        if solver.may_coarsen() {
+            solver.a.near_null_space = self.present_space()?;
+        }
         self.seconds_placing = placing.elapsed().as_secs_f64();
 
         solver.rows_have_moved(|k, vector| {

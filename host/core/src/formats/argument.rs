@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::content::{self, Content};
-use super::needs::{Needs, Vectors, into_real};
+use super::needs::{Form, Needs, Vectors, into_real};
 use super::output::Staged;
 use super::{calculix, file, harwell, ldu, market, numpy, plain};
 use crate::Result;
@@ -113,21 +113,29 @@ fn format_ending(path: &Path) -> String {
 /// Reads one or more real vectors of length `rows`, from a Matrix Market, NumPy or plain text file. A single row counts
 /// as a vector.
 pub fn read_block(path: &Path, rows: usize) -> Result<Dense> {
-    read_real_vectors(path, Vectors { length: rows, is_single: false })
+    read_real_vectors(path, Vectors { length: rows, form: Form::Several })
 }
 
 /// As [`read_block`], for one vector.
 pub fn read_vector(path: &Path, rows: usize) -> Result<Vec<f64>> {
-    read_real_vectors(path, Vectors { length: rows, is_single: true }).map(Dense::into_values)
+    read_real_vectors(path, Vectors { length: rows, form: Form::One }).map(Dense::into_values)
 }
 
 /// As [`read_block`], for real or complex vectors.
 pub fn read_any_block(path: &Path, rows: usize) -> Result<AnyBlock> {
-    let needs = Needs { vectors: Some(Vectors { length: rows, is_single: false }), ..Needs::ANY };
+    let needs = Needs { vectors: Some(Vectors { length: rows, form: Form::Several }), ..Needs::ANY };
     match with_threads(|| read_by_content(path, needs))? {
         AnySystem::Real(system) => into_columns(system.matrix, rows).map(AnyBlock::Real),
         AnySystem::Complex(system) => into_columns(system.matrix, rows).map(AnyBlock::Complex),
     }
+}
+
+/// Reads the coordinates of the nodes of a matrix with so many `rows`, as a row for each node. The file may have a column for each.
+pub fn read_coordinates(path: &Path, rows: usize) -> Result<Dense> {
+    let needs = Needs { vectors: Some(Vectors { length: rows, form: Form::ByNodes }), ..Needs::REAL };
+    let table = into_real(with_threads(|| read_by_content(path, needs))?, path)?.matrix.into_dense()?;
+    let is_by_columns = table.rows() <= 3 && table.cols() > 3;
+    Ok(if is_by_columns { Dense::from_fn(table.cols(), table.rows(), |i, j| table[(j, i)]) } else { table })
 }
 
 fn read_real_vectors(path: &Path, vectors: Vectors) -> Result<Dense> {

@@ -20,6 +20,6 @@ mod unknowns;
 
 pub use argument::{
     files_of, freedoms_of, load_any_system, load_system, load_triangle, read_any_block, read_block,
-    read_vector, stage_block, write_block,
+    read_coordinates, read_vector, stage_block, write_block,
 };
 pub use unknowns::read_unknowns;

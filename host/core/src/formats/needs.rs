@@ -20,7 +20,15 @@ pub struct Needs {
 #[derive(Clone, Copy)]
 pub struct Vectors {
     pub length: usize,
-    pub is_single: bool,
+    pub form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Form {
+    One,
+    Several,
+    /// A row for each node, and so fewer than `length`.
+    ByNodes,
 }
 
 impl Needs {
@@ -33,14 +41,17 @@ impl Needs {
 
     /// A single row counts as a vector.
     pub fn check_shape(self, rows: usize, cols: usize) -> Result<(), String> {
-        let Some(Vectors { length, is_single }) = self.vectors else { return Ok(()) };
+        let Some(Vectors { length, form }) = self.vectors else { return Ok(()) };
         match (rows, cols) {
+            _ if form == Form::ByNodes && rows <= length && cols <= length => Ok(()),
             (1, _) if cols == length => Ok(()),
             (1, 2..) if length != 1 => {
                 Err(format!("there are {cols} values where the matrix needs {length}"))
             }
             _ if rows != length => Err(format!("there are {rows} rows where the matrix needs {length}")),
-            (_, 2..) if is_single => Err(format!("there are {cols} columns where one vector is needed")),
+            (_, 2..) if form == Form::One => {
+                Err(format!("there are {cols} columns where one vector is needed"))
+            }
             _ => Ok(()),
         }
     }

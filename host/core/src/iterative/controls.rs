@@ -19,6 +19,8 @@ impl Method {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Preconditioner {
+    /// Jacobi, until a solve would take over a hundred iterations. From then on multigrid, unless that fails.
+    Auto,
     Jacobi,
     /// One V-cycle of smoothed-aggregation multigrid.
     Amg,
@@ -87,6 +89,8 @@ pub enum Stop {
     /// The residual, recomputed from the matrix, has met the target.
     Converged,
     MaxIterations,
+    /// Multigrid gains so slowly that the iterations left would not do.
+    TooSlow,
     /// The updated residual met the target, but round-off keeps the recomputed one above it, even after restarts.
     Stalled,
     /// The method broke down or diverged, even after restarts.
@@ -134,6 +138,10 @@ impl Outcome {
             Stop::MaxIterations => (
                 format!("not converged: {after}"),
                 &[Remedy::MoreIterations, Remedy::OtherPreconditioner, Remedy::DirectSolver],
+            ),
+            Stop::TooSlow => (
+                format!("multigrid makes too little headway, as on thin shells and slender beams: {after}"),
+                &[Remedy::DirectSolver, Remedy::MoreIterations],
             ),
             Stop::Stalled => {
                 (format!("not converged: {after}, and round-off keeps it there"), &[Remedy::LargerTolerance])

@@ -13,7 +13,7 @@ pub use hotloop_device::sparse::vectors::NormSums;
 
 use super::pattern::Pattern;
 use crate::Result;
-use crate::matrix::zeroed;
+use crate::matrix::{Csr, zeroed};
 
 pub type Vector<K> = <K as Kernels>::Array<f64>;
 
@@ -78,7 +78,6 @@ pub struct Interpolation<Bytes> {
     pub slots: Bytes,
     /// For each row, the place of its own aggregate.
     pub own: Bytes,
-    pub damping: f64,
 }
 
 /// How many entries of a diagonal have each sign. The others cannot be inverted.
@@ -100,8 +99,8 @@ pub struct Batches {
 /// On a backend that spans ranks, a vector or a matrix is this rank's rows of it, and sums are over all ranks.
 pub trait Kernels: Sized + Send + 'static {
     type Array<T: Plain>: Send;
-    /// Where a matrix has entries, in host memory.
-    type Pattern: AsRef<Pattern> + Send;
+    /// Where a matrix has entries.
+    type Pattern: Send;
     type Matrix: Send;
     /// An iteration, kept to be run again.
     type Recording: Send;
@@ -119,8 +118,11 @@ pub trait Kernels: Sized + Send + 'static {
     }
     /// A matrix of zeros.
     fn matrix(&mut self, pattern: &Self::Pattern, purpose: Purpose) -> Result<Self::Matrix>;
+    fn own_rows(pattern: &Self::Pattern) -> usize;
     /// The rows on all ranks.
-    fn all_rows(pattern: &Self::Pattern) -> usize;
+    fn all_rows(pattern: &Self::Pattern) -> usize {
+        Self::own_rows(pattern)
+    }
 
     /// Waits for all operations so far.
     fn scalars(&mut self) -> Result<Scalars>;
@@ -172,8 +174,16 @@ pub trait Kernels: Sized + Send + 'static {
         &mut self,
         a: &Self::Matrix,
         inverses: &Vector<Self>,
-        plan: &Interpolation<Self::Array<u8>>,
+        plan_and_damping: (&Interpolation<Self::Array<u8>>, f64),
         p: &mut Self::Matrix,
+    ) -> Result<()>;
+    /// `s` has the pattern of `a`.
+    fn jacobi_matrix(
+        &mut self,
+        a: &Self::Matrix,
+        weights: &Vector<Self>,
+        damping: f64,
+        s: &mut Self::Matrix,
     ) -> Result<()>;
     /// The inverse of a matrix of at most `DENSE_ORDER` rows, into one with a full pattern.
     fn invert(&mut self, a: &Self::Matrix, inverse: &mut Self::Matrix) -> Result<()>;
@@ -186,16 +196,26 @@ pub struct Sparse<K: Local> {
 }
 
 /// A backend of one processor. Those that span ranks are built from it.
-pub trait Local: Kernels<Pattern = Arc<Pattern>, Matrix = Sparse<Self>> {
+pub trait Local: Kernels<Matrix = Sparse<Self>> {
     /// A pattern, in the form that this backend reads.
     type Layout: Send;
 
-    /// About how many multigrid iterations take as long as setting up a hierarchy.
-    const SETUP_ITERATIONS: f64;
+    /// About how many multigrid iterations take as long as setting up a hierarchy on the host.
+    const HOST_SETUP_ITERATIONS: f64;
+
+    fn place(&self, pattern: &Arc<Pattern>) -> Result<Self::Pattern>;
+    fn place_pattern_of(&self, a: &Csr) -> Result<Self::Pattern>;
+    fn place_matrix(&mut self, a: &Csr, purpose: Purpose) -> Result<(Self::Pattern, Sparse<Self>)> {
+        let pattern = self.place_pattern_of(a)?;
+        let mut matrix = self.matrix(&pattern, purpose)?;
+        self.write(&mut matrix.values, 0, a.values()).map(|()| (pattern, matrix))
+    }
+    fn fetch<T: Plain>(&self, array: &Self::Array<T>) -> Result<Vec<T>>;
+    fn fetch_matrix(&self, a: &Sparse<Self>) -> Result<Csr>;
 
     /// A matrix of zeros. With a `width`, it can multiply vectors of that length. Rows with a column past it then add
     /// nothing to the sums, and their elements of the result are left for the caller to overwrite.
-    fn sparse(&mut self, pattern: &Arc<Pattern>, width: Option<usize>) -> Result<Sparse<Self>>;
+    fn sparse(&mut self, pattern: &Self::Pattern, width: Option<usize>) -> Result<Sparse<Self>>;
     /// Overwrites the start of `to`.
     fn copy(&mut self, to: &mut Vector<Self>, from: &Vector<Self>) -> Result<()>;
     /// `to[i] = from[sources[i]]`, where sources from `used` on are first moved back by `fold`.

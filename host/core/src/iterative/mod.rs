@@ -5,17 +5,20 @@
 //! | Module | Holds |
 //! | --- | --- |
 //! | `kernels`, then `cpu` and `gpu` | What a backend does, and the two that do it |
-//! | `operator`, `preconditioner` | What a method is written over |
+//! | `near_null_space`, `operator`, `preconditioner` | What a method is written over |
 //! | `krylov`, `multigrid` | The methods, and a preconditioner. Neither knows the other |
+//! | `automatic` | The choice between preconditioners |
 //! | `norm`, `outer` | Residuals, restarts and the verdict |
 //! | `solver`, `spmv` | What callers hold |
 
+mod automatic;
 mod controls;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
 pub(crate) mod kernels;
 mod krylov;
 pub(crate) mod multigrid;
+pub(crate) mod near_null_space;
 mod norm;
 pub(crate) mod operator;
 pub(crate) mod outer;
@@ -27,6 +30,7 @@ mod spmv;
 
 pub use controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
 pub use multigrid::{GalerkinStep, galerkin_step};
+pub use near_null_space::rigid_body_modes;
 pub use residual::Residual;
 pub use solver::Solver;
 pub use spmv::Spmv;

@@ -1,6 +1,7 @@
 //! The matrix, as a Krylov method sees it.
 
 use super::kernels::{Kernels, Purpose, Recurrence, Vector};
+use super::near_null_space::NearNullSpace;
 use crate::Result;
 
 /// A square linear map `A` on a backend's vectors.
@@ -25,19 +26,21 @@ pub struct Assembled<K: Kernels> {
     pub matrix: K::Matrix,
     /// As of the last [`Assembled::invert_diagonal`].
     pub inverse_diagonal: Vector<K>,
+    /// For multigrid. Without one it takes the constant vector.
+    pub near_null_space: Option<NearNullSpace>,
 }
 
 impl<K: Kernels> Assembled<K> {
     /// A matrix of zeros.
     pub fn new(k: &mut K, pattern: K::Pattern) -> Result<Self> {
         let (matrix, inverse_diagonal) =
-            (k.matrix(&pattern, Purpose::Vectors)?, k.zeros(pattern.as_ref().rows())?);
-        Ok(Self { pattern, matrix, inverse_diagonal })
+            (k.matrix(&pattern, Purpose::Vectors)?, k.zeros(K::own_rows(&pattern))?);
+        Ok(Self { pattern, matrix, inverse_diagonal, near_null_space: None })
     }
 
     /// The rows on this rank.
     pub fn rows(&self) -> usize {
-        self.pattern.as_ref().rows()
+        K::own_rows(&self.pattern)
     }
 
     /// The rows on all ranks.

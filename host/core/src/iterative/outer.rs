@@ -4,10 +4,12 @@ use std::time::Instant;
 
 use hotloop_device::sparse::scalars::{Monitor, status};
 
+use super::automatic::Automatic;
 use super::controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
-use super::kernels::{Batches, Signs, Vector};
+use super::kernels::{Batches, Relaxation, Signs, Vector};
 use super::krylov::{self, KrylovMethod, LinearSystem};
 use super::multigrid::{Coarsening, Multigrid};
+use super::near_null_space::NearNullSpace;
 use super::norm::{Equations, ResidualNorms, ScaledNorm, Tolerances};
 use super::operator::Assembled;
 use super::preconditioner::{Jacobi, Pace, Precondition};
@@ -44,6 +46,7 @@ pub struct OuterLoop<K: Coarsening> {
     pub a: Assembled<K>,
     method: Box<dyn KrylovMethod<K, Assembled<K>>>,
     preconditioner: Box<dyn Precondition<K, Assembled<K>>>,
+    asked_for: Preconditioner,
     needs_definite: bool,
     /// Those of the diagonal, once it has been inverted for the present values.
     signs: Option<Signs>,
@@ -53,6 +56,8 @@ pub struct OuterLoop<K: Coarsening> {
     b: Vector<K>,
     x: Vector<K>,
     r: Vector<K>,
+    /// Where a run started, in case its preconditioner does harm and gives way.
+    safe_x: Option<Vector<K>>,
 }
 
 fn overflow() -> Error {
@@ -63,6 +68,24 @@ fn overflow() -> Error {
 fn decades(from: f64, to: f64) -> f64 {
     let logarithm = |residual: f64| residual.clamp(f64::MIN_POSITIVE, f64::MAX).log10();
     (logarithm(from) - logarithm(to)).max(0.0)
+}
+
+fn new_preconditioner<K: Coarsening>(
+    kind: Preconditioner,
+    is_known_symmetric: bool,
+) -> Box<dyn Precondition<K, Assembled<K>>> {
+    match kind {
+        Preconditioner::Auto => Box::new(Automatic::new(is_known_symmetric)),
+        Preconditioner::Jacobi => Box::new(Jacobi),
+        Preconditioner::Amg => Box::new(Multigrid::new(is_known_symmetric)),
+    }
+}
+
+/// How a run has ended.
+struct RunEnd {
+    monitor: Monitor,
+    updated_residual: f64,
+    is_hopeless: bool,
 }
 
 impl<K: Coarsening> OuterLoop<K> {
@@ -78,10 +101,8 @@ impl<K: Coarsening> OuterLoop<K> {
         Ok(Self {
             recording: None,
             method: krylov::new(method, &k, n)?,
-            preconditioner: match preconditioner {
-                Preconditioner::Jacobi => Box::new(Jacobi),
-                Preconditioner::Amg => Box::new(Multigrid::new(needs_definite)),
-            },
+            preconditioner: new_preconditioner(preconditioner, needs_definite),
+            asked_for: preconditioner,
             needs_definite,
             signs: None,
             is_preconditioner_current: false,
@@ -89,6 +110,7 @@ impl<K: Coarsening> OuterLoop<K> {
             b: k.zeros(n)?,
             x: k.zeros(n)?,
             r: k.zeros(n)?,
+            safe_x: None,
             a,
             k,
         })
@@ -98,10 +120,28 @@ impl<K: Coarsening> OuterLoop<K> {
         (self.signs, self.is_preconditioner_current) = (None, false);
     }
 
+    /// Whether it may ever use a near-null space.
+    pub fn may_coarsen(&self) -> bool {
+        self.asked_for != Preconditioner::Jacobi
+    }
+
+    /// Drops any hierarchy, which was made for another space.
+    pub fn set_near_null_space(&mut self, space: Option<NearNullSpace>) {
+        (self.recording, self.is_preconditioner_current) = (None, false);
+        self.preconditioner = new_preconditioner(self.asked_for, self.needs_definite);
+        self.a.near_null_space = space;
+    }
+
+    /// The one that is now in use.
+    pub fn preconditioner(&self) -> Preconditioner {
+        self.preconditioner.kind()
+    }
+
     /// Goes on with the same matrix, of which `a` now has other rows. `shift` takes a vector to those rows.
     pub fn rows_have_moved(&mut self, shift: impl Fn(&mut K, &mut Vector<K>) -> Result<()>) -> Result<()> {
         self.recording = None;
-        for vector in self.method.vectors().into_iter().chain([&mut self.b, &mut self.x, &mut self.r]) {
+        let own = [&mut self.b, &mut self.x, &mut self.r].into_iter().chain(&mut self.safe_x);
+        for vector in self.method.vectors().into_iter().chain(own) {
             shift(&mut self.k, vector)?;
         }
         self.a.invert_diagonal(&mut self.k)?;
@@ -110,7 +150,14 @@ impl<K: Coarsening> OuterLoop<K> {
 
     /// The rows of each multigrid level, from the finest.
     pub fn level_rows(&self) -> Vec<usize> {
-        [vec![self.a.order()], self.preconditioner.coarse_rows()].concat()
+        [self.a.order()]
+            .into_iter()
+            .chain(self.preconditioner.coarse_sizes().into_iter().map(|size| size[0]))
+            .collect()
+    }
+
+    pub fn coarse_entries(&self) -> Vec<usize> {
+        self.preconditioner.coarse_sizes().into_iter().map(|size| size[1]).collect()
     }
 
     pub fn solve(&mut self, caller: &mut dyn Caller<K>, controls: &Controls) -> Result<Outcome> {
@@ -190,7 +237,7 @@ impl<K: Coarsening> OuterLoop<K> {
         let (recording, before) = (self.recording.take(), setup_seconds(outcome));
         self.is_preconditioner_current = false;
         if self.preconditioner.update(&mut self.k, &self.a, was_failing, &mut outcome.seconds)? {
-            outcome.setups += 1;
+            outcome.setups += u32::from(!self.preconditioner.is_diagonal());
             self.seconds_setting_up = setup_seconds(outcome) - before;
         } else {
             self.recording = recording;
@@ -228,41 +275,78 @@ impl<K: Coarsening> OuterLoop<K> {
                 sign: if negative > 0 { -1.0 } else { 1.0 },
                 ..Monitor::default()
             };
-            let started = Instant::now();
-            let (end, updated) = self.run(caller, (norm, target), (start, residual), failures)?;
+            let is_on_trial = self.preconditioner.is_on_trial();
+            let tries_jacobi = is_on_trial && self.preconditioner.is_diagonal();
+            // PCG with the diagonal only ever lowers the error.
+            let may_do_harm = is_on_trial && !(tries_jacobi && self.needs_definite);
+            if may_do_harm {
+                let safe_x = self.safe_x.take().map_or_else(|| self.k.zeros(self.a.rows()), Ok)?;
+                self.k.relax(Relaxation::scaled(1.0, None, &self.x), self.safe_x.insert(safe_x))?;
+            }
+            let (started, before) = (Instant::now(), residual);
+            let RunEnd { monitor: end, updated_residual: updated, is_hopeless } =
+                self.run(caller, (norm, target), (start, residual), failures)?;
             outcome.seconds_iterating += started.elapsed().as_secs_f64();
-            let norms = norm.measure(&mut self.equations())?;
-            (outcome.residual, outcome.scaled_residual) = (norms.plain, norms.scaled);
+            residual = self.measure((norm, target), outcome)?;
             (outcome.iterations, outcome.updated_residual) = (end.iterations, updated);
-            residual = target.worst(norms);
             idle_restarts = if residual < 0.5 * best { 0 } else { idle_restarts + 1 };
             failures = if end.status == status::BREAKDOWN { idle_restarts } else { 0 };
             best = best.min(residual);
             let is_spent = end.iterations >= controls.max_iterations.max(controls.min_iterations).max(1);
-            match end.status {
-                status::RUNNING => self.update_preconditioner(true, outcome)?,
-                _ if residual < target.plain || residual == 0.0 => return Ok(Stop::Converged),
-                status::INDEFINITE => return Ok(Stop::Indefinite),
-                _ if !residual.is_finite() || end.squares >= 1e100 => return Ok(Stop::Breakdown),
-                _ if is_spent => return Ok(Stop::MaxIterations),
-                status::CONVERGED if idle_restarts > IDLE_RESTARTS => return Ok(Stop::Stalled),
-                status::BREAKDOWN if idle_restarts > IDLE_RESTARTS_AFTER_BREAKDOWN => {
-                    return Ok(if updated < 1e-3 * residual { Stop::Stalled } else { Stop::Breakdown });
+            let stop = match end.status {
+                status::RUNNING if is_hopeless => Stop::TooSlow,
+                status::RUNNING => {
+                    self.update_preconditioner(true, outcome)?;
+                    continue;
                 }
-                _ => {}
+                _ if residual < target.plain || residual == 0.0 => return Ok(Stop::Converged),
+                status::INDEFINITE => Stop::Indefinite,
+                _ if !residual.is_finite() || end.squares >= 1e100 => Stop::Breakdown,
+                _ if is_spent => return Ok(Stop::MaxIterations),
+                status::CONVERGED if idle_restarts > IDLE_RESTARTS => Stop::Stalled,
+                status::BREAKDOWN if idle_restarts > IDLE_RESTARTS_AFTER_BREAKDOWN => {
+                    if updated < 1e-3 * residual { Stop::Stalled } else { Stop::Breakdown }
+                }
+                _ => continue,
+            };
+            let has_remedy = match stop {
+                _ if is_spent || !is_on_trial => false,
+                // On a definite matrix, multigrid's slow iterations still gain more than Jacobi's would.
+                Stop::TooSlow => tries_jacobi || !self.needs_definite,
+                Stop::Indefinite => !tries_jacobi,
+                _ => stop == Stop::Breakdown,
+            };
+            if !has_remedy {
+                return Ok(stop);
             }
+            self.preconditioner.give_way();
+            self.recording = None;
+            self.update_preconditioner(false, outcome)?;
+            let did_harm = may_do_harm && (!residual.is_finite() || residual > before);
+            if let Some(safe_x) = self.safe_x.take().filter(|_| did_harm) {
+                self.k.relax(Relaxation::scaled(1.0, None, &safe_x), &mut self.x)?;
+                residual = self.measure((norm, target), outcome)?;
+            }
+            (best, idle_restarts, failures) = (residual, 0, 0);
         }
     }
 
+    /// Recomputes `r`, notes its norms, and gives the one that counts.
+    fn measure(&mut self, (norm, target): (ScaledNorm, Tolerances), outcome: &mut Outcome) -> Result<f64> {
+        let norms = norm.measure(&mut self.equations())?;
+        (outcome.residual, outcome.scaled_residual) = (norms.plain, norms.scaled);
+        Ok(target.worst(norms))
+    }
+
     /// Iterates from the present `x` and `r` until the monitor says to stop, or the preconditioner is failing, which
-    /// leaves it running. `first` is the size of `r`. Gives the last monitor, and the size of the updated residual.
+    /// leaves it running. `first` is the size of `r`.
     fn run(
         &mut self,
         caller: &mut dyn Caller<K>,
         (norm, target): (ScaledNorm, Tolerances),
         (start, first): (Monitor, f64),
         failures: u32,
-    ) -> Result<(Monitor, f64)> {
+    ) -> Result<RunEnd> {
         self.with_method(|method, k, system| method.start(k, system, norm.scalars(target, start), failures))?;
         let iterations_each = if self.preconditioner.is_diagonal() { DIAGONAL_BATCH } else { 1 };
         let mut batches = Batches { count: 1, iterations_each };
@@ -272,19 +356,26 @@ impl<K: Coarsening> OuterLoop<K> {
             let now = k.iterate(recording, batches, &mut |k| method.iterate(k, &mut system))?.monitor;
             let residual = norm.updated(now).map_or(first, |norms| target.worst(norms));
             let (spent, gained) = (now.iterations - start.iterations, decades(first, residual));
-            let pace = Pace { iterations: spent, decades: gained, max_iterations: start.max_iterations };
-            if now.status != status::RUNNING || preconditioner.is_failing(pace) {
+            let decades_left = decades(residual, target.plain);
+            let pace = Pace {
+                iterations: spent,
+                decades: gained,
+                decades_left,
+                max_iterations: start.max_iterations,
+            };
+            let is_hopeless = preconditioner.is_hopeless(pace);
+            if now.status != status::RUNNING || is_hopeless || preconditioner.is_failing(pace) {
                 preconditioner.note(pace);
-                return self
-                    .with_method(|method, k, system| method.finish(k, system))
-                    .map(|()| (now, residual));
+                let end = RunEnd { monitor: now, updated_residual: residual, is_hopeless };
+                return self.with_method(|method, k, system| method.finish(k, system)).map(|()| end);
             }
             // A look costs a wait, and an iteration past the end its launches: so queue half of what seems to be left.
-            let left = f64::from(spent) * decades(residual, target.plain) / gained.max(1e-3);
-            batches.count = ((left / 2.0) as usize)
-                .min(3 * spent as usize)
-                .div_ceil(iterations_each)
-                .clamp(1, MOST_BATCHES);
+            let left = f64::from(spent) * decades_left / gained.max(1e-3);
+            // A trial of Jacobi is judged after each batch, as it is across ranks.
+            let most =
+                if preconditioner.is_on_trial() && preconditioner.is_diagonal() { 1 } else { MOST_BATCHES };
+            batches.count =
+                ((left / 2.0) as usize).min(3 * spent as usize).div_ceil(iterations_each).clamp(1, most);
             caller.between_batches(
                 self,
                 left.min(f64::from(now.max_iterations.saturating_sub(now.iterations))),

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::Result;
 use crate::matrix::{Csr, check_limit, transpose_pattern};
-use crate::{Result, memory};
 
 /// The entries that repay handing a task to another thread.
 pub const TASK_ENTRIES: usize = 1 << 15;
@@ -49,11 +49,6 @@ impl Row {
 impl Pattern {
     pub fn of(a: &Csr) -> Self {
         Self { cols: a.cols(), offsets: a.offsets().to_vec(), columns: a.columns().to_vec() }
-    }
-
-    /// As [`Pattern::of`], if there is memory for it and for a GPU's layout of it.
-    pub fn try_of(a: &Csr) -> Result<Self> {
-        memory::ensure(12 * a.nnz() + 16 * a.rows(), "the matrix's pattern").map(|()| Self::of(a))
     }
 
     /// Builds in parallel: `fill(i, row)` inserts the columns of row `i`, in any order.
@@ -112,10 +107,10 @@ impl Pattern {
         self.row(i).binary_search(&(j as u32)).ok().map(|at| self.offsets[i] as usize + at)
     }
 
-    /// The pattern of the product, with the rows that are not `wanted` left empty.
-    pub fn times(&self, other: &Self, wanted: impl Fn(usize) -> bool + Sync) -> Result<Self> {
+    /// The pattern of the product. The rows that are empty in `wanted` are left empty.
+    pub fn times(&self, other: &Self, wanted: Option<&Self>) -> Result<Self> {
         Self::from_rows(self.rows(), other.cols, |i, row| {
-            if wanted(i) {
+            if wanted.is_none_or(|wanted| !wanted.row(i).is_empty()) {
                 self.row(i).iter().flat_map(|&k| other.row(k as usize)).for_each(|&j| row.insert(j));
             }
         })
@@ -156,7 +151,7 @@ impl Pattern {
 }
 
 /// `concat` on all threads, since touching fresh memory is most of its cost.
-pub fn join<T: Copy + Default + Send + Sync>(parts: &[Vec<T>]) -> Vec<T> {
+fn join<T: Copy + Default + Send + Sync>(parts: &[Vec<T>]) -> Vec<T> {
     let mut whole = vec![T::default(); parts.iter().map(Vec::len).sum()];
     let mut rest = &mut whole[..];
     let shares: Vec<_> = parts.iter().filter_map(|part| rest.split_off_mut(..part.len())).collect();

@@ -1,5 +1,6 @@
 //! What a preconditioner does, and the simplest one.
 
+use super::controls::Preconditioner;
 use super::kernels::{Kernels, Relaxation, Vector};
 use super::operator::Operator;
 use crate::Result;
@@ -11,17 +12,22 @@ pub struct Pace {
     pub iterations: u32,
     /// The powers of ten by which the residual has fallen.
     pub decades: f64,
+    /// Those by which it has yet to fall.
+    pub decades_left: f64,
     pub max_iterations: u32,
 }
 
-/// A preconditioner `M` for operators of the type `A`. One that keeps nothing needs only [`Precondition::apply`].
+/// A preconditioner `M` for operators of the type `A`. One that keeps nothing needs only the first two methods.
 pub trait Precondition<K: Kernels, A>: Send {
     /// `z = M^-1 r`. It may be recorded and replayed, so it must not wait for the backend or allocate.
     fn apply(&mut self, k: &mut K, a: &A, r: &Vector<K>, z: &mut Vector<K>) -> Result<()>;
 
+    /// What `M` is now, which is never [`Preconditioner::Auto`].
+    fn kind(&self) -> Preconditioner;
+
     /// Whether `M` is the diagonal of `A`. A method can then fold it into its vector steps.
     fn is_diagonal(&self) -> bool {
-        false
+        self.kind() == Preconditioner::Jacobi
     }
 
     /// Fits `M` to new values of `a`, or to the same after [`Precondition::is_failing`]. Says whether it was set up
@@ -35,6 +41,19 @@ pub trait Precondition<K: Kernels, A>: Send {
         false
     }
 
+    /// Whether it goes so badly that no update would help.
+    fn is_hopeless(&mut self, _pace: Pace) -> bool {
+        false
+    }
+
+    /// Whether it may yet be exchanged for another.
+    fn is_on_trial(&self) -> bool {
+        false
+    }
+
+    /// After a failed run on trial, makes way for the next choice, which then needs an update.
+    fn give_way(&mut self) {}
+
     /// Learns of a run that has ended.
     fn note(&mut self, _pace: Pace) {}
 
@@ -43,8 +62,8 @@ pub trait Precondition<K: Kernels, A>: Send {
         Ok(())
     }
 
-    /// The orders of the coarser matrices that it holds.
-    fn coarse_rows(&self) -> Vec<usize> {
+    /// The rows and the entries of each coarser matrix that it holds.
+    fn coarse_sizes(&self) -> Vec<[usize; 2]> {
         Vec::new()
     }
 }
@@ -57,7 +76,7 @@ impl<K: Kernels, A: Operator<K>> Precondition<K, A> for Jacobi {
         k.relax(Relaxation::scaled(1.0, Some(a.inverse_diagonal()), r), z)
     }
 
-    fn is_diagonal(&self) -> bool {
-        true
+    fn kind(&self) -> Preconditioner {
+        Preconditioner::Jacobi
     }
 }

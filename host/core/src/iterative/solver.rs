@@ -1,17 +1,16 @@
 //! The solver that callers keep: a pattern once, then values and right-hand sides many times.
 
-use std::sync::Arc;
-
 use hotloop_device::{In, Out};
 
 use super::controls::{Controls, Method, Outcome, Preconditioner};
 use super::cpu::CpuKernels;
 use super::gpu::GpuKernels;
 use super::kernels::{Local, Vector};
+use super::multigrid::Coarsening;
+use super::near_null_space::{self, NearNullSpace, Nodes};
 use super::outer::{Caller, OuterLoop};
-use super::pattern::Pattern;
 use crate::gpu::{Buffer, CallerStream, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};
-use crate::matrix::{Csr, LduMap, LduPattern, LduValues};
+use crate::matrix::{Csr, Dense, LduMap, LduPattern, LduValues};
 use crate::process::with_threads;
 use crate::{Backend, Error, Remedy, Result};
 
@@ -66,6 +65,10 @@ impl Solver {
         with_threads(|| {
             check_matrix(a, method)?;
             let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
+            if preconditioner != Preconditioner::Jacobi {
+                let space = NearNullSpace::of_pattern(a)?;
+                on_either!(&mut solver.on, serial => serial.solver.set_near_null_space(space));
+            }
             solver.set_values(a.values()).map(|()| solver)
         })
     }
@@ -89,15 +92,12 @@ impl Solver {
         method: Method,
         preconditioner: Preconditioner,
     ) -> Result<Self> {
-        let pattern = Pattern::try_of(a)?;
         let on = match backend {
-            Backend::Cpu => {
-                OnBackend::Cpu(Serial::new(CpuKernels::default(), pattern, method, preconditioner)?)
-            }
+            Backend::Cpu => OnBackend::Cpu(Serial::new(CpuKernels::default(), a, method, preconditioner)?),
             Backend::Gpu(gpu) => {
                 // Iterations are recorded from their stream, so no other solver may use it.
                 let k = GpuKernels::new(&Stream::of(gpu).fork()?)?;
-                OnBackend::Gpu(Serial::new(k, pattern, method, preconditioner)?)
+                OnBackend::Gpu(Serial::new(k, a, method, preconditioner)?)
             }
         };
         Ok(Self { on, method, rows: a.rows(), nnz: a.nnz(), ldu: None })
@@ -107,9 +107,31 @@ impl Solver {
         self.rows
     }
 
+    /// Gives multigrid up to 12 vectors that the matrix nearly annihilates, such as a structure's
+    /// [`rigid_body_modes`](super::rigid_body_modes). Without them it takes the translations, if the pattern shows nodes.
+    pub fn set_near_null_space(&mut self, vectors: Dense) -> Result<()> {
+        near_null_space::check_vectors(&vectors, self.rows)?;
+        on_either!(&mut self.on, serial => {
+            let found = serial.solver.a.near_null_space.take().map(|space| space.nodes);
+            let nodes = found.unwrap_or_else(|| Nodes::regular(0..self.rows, 1));
+            serial.solver.set_near_null_space(Some(NearNullSpace { nodes, vectors }))
+        });
+        Ok(())
+    }
+
+    /// The one that is now in use, which is never [`Preconditioner::Auto`].
+    pub fn preconditioner(&self) -> Preconditioner {
+        on_either!(&self.on, serial => serial.solver.preconditioner())
+    }
+
     /// The rows of each multigrid level, from the finest. Only that one until a solve has set up the others.
     pub fn level_rows(&self) -> Vec<usize> {
         on_either!(&self.on, serial => serial.solver.level_rows())
+    }
+
+    /// The entries of each level after the finest.
+    pub fn coarse_entries(&self) -> Vec<usize> {
+        on_either!(&self.on, serial => serial.solver.coarse_entries())
     }
 
     /// New values in CSR order. Their symmetry is not tested again; the final residual still is.
@@ -236,18 +258,16 @@ pub fn check_vectors([b, x]: [usize; 2], rows: usize) -> Result<()> {
 }
 
 /// A solver on one processor.
-struct Serial<K: Local> {
+struct Serial<K: Local + Coarsening> {
     solver: OuterLoop<K>,
     /// Where each entry lies in the LDU arrays, and room for those, end to end.
     ldu: Option<(K::Array<u32>, Vector<K>)>,
 }
 
-impl<K: Local> Serial<K> {
-    fn new(k: K, pattern: Pattern, method: Method, preconditioner: Preconditioner) -> Result<Box<Self>> {
-        Ok(Box::new(Self {
-            solver: OuterLoop::new(k, Arc::new(pattern), method, preconditioner)?,
-            ldu: None,
-        }))
+impl<K: Local + Coarsening> Serial<K> {
+    fn new(k: K, a: &Csr, method: Method, preconditioner: Preconditioner) -> Result<Box<Self>> {
+        let pattern = k.place_pattern_of(a)?;
+        Ok(Box::new(Self { solver: OuterLoop::new(k, pattern, method, preconditioner)?, ldu: None }))
     }
 
     fn set_values(&mut self, values: &[f64]) -> Result<()> {
@@ -280,7 +300,7 @@ struct OnHost<'a> {
     x: &'a mut [f64],
 }
 
-impl<K: Local> Caller<K> for OnHost<'_> {
+impl<K: Local + Coarsening> Caller<K> for OnHost<'_> {
     fn load(&mut self, k: &mut K, b: &mut Vector<K>, x: &mut Vector<K>) -> Result<()> {
         k.write(b, 0, self.b)?;
         k.write(x, 0, self.x)

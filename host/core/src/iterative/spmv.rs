@@ -1,11 +1,8 @@
 //! The sparse product on its own.
 
-use std::sync::Arc;
-
 use super::cpu::CpuKernels;
 use super::gpu::GpuKernels;
 use super::kernels::{Local, Purpose, Relaxation, Sparse, Vector};
-use super::pattern::Pattern;
 use crate::gpu::Stream;
 use crate::matrix::{Csr, zeroed};
 use crate::process::with_threads;
@@ -41,8 +38,7 @@ trait AnyOperands: Send {
 
 impl<K: Local> Operands<K> {
     fn new(mut k: K, matrix: &Csr) -> Result<Self> {
-        let mut a = k.matrix(&Arc::new(Pattern::try_of(matrix)?), Purpose::Vectors)?;
-        k.write(&mut a.values, 0, matrix.values())?;
+        let (_, a) = k.place_matrix(matrix, Purpose::Vectors)?;
         Ok(Self { a, x: k.zeros(matrix.cols())?, y: k.zeros(matrix.rows())?, k })
     }
 }
@@ -72,7 +68,7 @@ impl Spmv {
             }
             Backend::Gpu(gpu) => {
                 let operands = Operands::new(GpuKernels::new(Stream::of(gpu))?, a)?;
-                let read = operands.a.layout.cost.bytes;
+                let read = operands.a.layout.tiling().cost.bytes;
                 (Box::new(operands), read)
             }
         };

@@ -77,22 +77,32 @@ struct Part {
     numbering: Numbering,
     b: Vec<f64>,
     x0: Vec<f64>,
+    near_null_space: Option<Dense>,
+}
+
+/// This rank's rows of vectors that rank 0 may have.
+fn scatter_columns(ranks: &Ranks, numbering: &Numbering, whole: Option<Dense>) -> Result<Option<Dense>> {
+    let count = ranks.all(whole.as_ref().map_or(0, Dense::cols))?[0];
+    let column = |c: usize| numbering.scatter(whole.as_ref().map_or(&[], |whole| whole.column(c)));
+    let columns = (0..count).map(column).collect::<Result<Vec<_>>>()?;
+    (count > 0).then(|| Dense::new(numbering.own_rows(), count, columns.concat())).transpose()
 }
 
 impl Arguments {
     pub(super) fn run_on_ranks(self, method: Method, session: &Session, ranks: &Ranks) -> Result<Report> {
         let (mut report, controls) = (Report::default(), self.controls());
-        let Part { backend, system, numbering, b, x0 } = match self.matrix.to_str().and_then(Generator::parse)
-        {
-            Some(generator) => self.generate(generator?, method, session, ranks, &mut report)?,
-            None => self.scatter(method, session, ranks, &mut report)?,
-        };
+        let Part { backend, system, numbering, b, x0, near_null_space } =
+            match self.matrix.to_str().and_then(Generator::parse) {
+                Some(generator) => self.generate(generator?, method, session, ranks, &mut report)?,
+                None => self.scatter(method, session, ranks, &mut report)?,
+            };
         let size = [system.rows(), system.nnz()];
         let is_dynamic = self.balancing.balance == Balance::Dynamic;
         let balancer = is_dynamic.then(|| Box::new(Dynamic::default()) as Box<dyn Balancer>);
         let values = session.options.repeat.map(|_| system.own_rows().values().to_vec());
         let new = || Solver::new(ranks, &backend, system, self.preconditioner(), balancer);
         let mut solver = report.seconds.time(Phase::Setup, new)?;
+        near_null_space.into_iter().try_for_each(|vectors| solver.set_near_null_space(vectors))?;
         let (outcome, x) = solve_repeatedly(session, &backend, &mut report, &x0, |x, is_repeat, report| {
             if let Some(values) = values.as_ref().filter(|_| is_repeat) {
                 report.seconds.time(Phase::Ingest, || solver.set_values(values))?;
@@ -100,7 +110,8 @@ impl Arguments {
             solver.solve(&b, x, &controls)
         })?;
 
-        self.describe(size, solver.level_rows(), &outcome, &mut report);
+        let used = solver.preconditioner();
+        self.describe(size, (used, [solver.level_rows(), solver.coarse_entries()]), &outcome, &mut report);
         judge(solver.residual(&b, &x)?, &outcome, &controls, &mut report);
         report.fact("balance", self.balancing.name());
         let [rows, ghosts] = solver.own_rows_and_ghosts();
@@ -112,7 +123,7 @@ impl Arguments {
             let x = numbering.gather(&x)?;
             if ranks.rank() == 0 && session.options.check {
                 let whole = self.read(session, &mut Report::default())?;
-                self.check(&backend, &whole, method, (&x, &outcome), &mut report)?;
+                self.check(&backend, &whole, (method, used), (&x, &outcome), &mut report)?;
             }
             if let Some(path) = self.output.filter(|_| ranks.rank() == 0 && report.failure.is_none()) {
                 report.seconds.time(Phase::Write, || write_block(&path, &Dense::from_column(x)))?;
@@ -123,15 +134,23 @@ impl Arguments {
 
     /// Rank 0 reads the files.
     fn scatter(&self, method: Method, session: &Session, ranks: &Ranks, report: &mut Report) -> Result<Part> {
-        let (a, b, x0) = match (ranks.rank() == 0).then(|| self.read(session, report)).transpose()? {
-            Some(Problem { a, b, x0 }) => (Some(a), b, x0),
-            None => (None, Vec::new(), Vec::new()),
+        let (a, b, x0, vectors) = match (ranks.rank() == 0).then(|| self.read(session, report)).transpose()? {
+            Some(Problem { a, b, x0, near_null_space }) => (Some(a), b, x0, near_null_space),
+            None => (None, Vec::new(), Vec::new(), None),
         };
         let backend = session.backend(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0] >= gpu_entries())?;
         let shares = self.balancing.first_shares(ranks, &backend)?;
         report.seconds.time(Phase::Setup, || {
             let (system, numbering) = System::scatter(ranks, a, method, &shares)?;
-            Ok(Part { b: numbering.scatter(&b)?, x0: numbering.scatter(&x0)?, backend, system, numbering })
+            let (b, x0) = (numbering.scatter(&b)?, numbering.scatter(&x0)?);
+            Ok(Part {
+                near_null_space: scatter_columns(ranks, &numbering, vectors)?,
+                backend,
+                system,
+                numbering,
+                b,
+                x0,
+            })
         })
     }
 
@@ -160,7 +179,15 @@ impl Arguments {
                 None => system.row_sums(),
             };
             let x0 = self.x0.as_deref().map_or_else(|| Ok(vec![0.0; numbering.own_rows()]), read)?;
-            Ok(Part { backend, system, numbering, b, x0 })
+            let vectors = if ranks.rank() == 0 { self.read_near_null_space(system.rows())? } else { None };
+            Ok(Part {
+                near_null_space: scatter_columns(ranks, &numbering, vectors)?,
+                backend,
+                system,
+                numbering,
+                b,
+                x0,
+            })
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Refreshing a multigrid level on the CPU.
 
 use hotloop_device::sparse::hierarchy::{
-    bound_term, eliminated, interpolation_row, pivot_inverse, smoothing_weight,
+    bound_term, eliminated, interpolation_row, jacobi_entry, pivot_inverse, smoothing_weight,
 };
 use hotloop_device::sparse::scalars::quotient;
 
@@ -36,18 +36,32 @@ pub fn weigh(a: &Matrix, inverses: &[f64], weights: &mut [f64]) {
     });
 }
 
-pub fn interpolate(a: &Matrix, inverses: &[f64], plan: &Interpolation<Vec<u8>>, p: &mut Matrix) {
+pub fn interpolate(
+    a: &Matrix,
+    inverses: &[f64],
+    (plan, damping): (&Interpolation<Vec<u8>>, f64),
+    p: &mut Matrix,
+) {
     p.layout.fill_rows(
         &mut p.values,
         || (),
         |(), i, row| {
             let entries =
                 a.values[a.layout.span(i)].iter().copied().zip(plan.slots[a.layout.span(i)].iter().copied());
-            interpolation_row(entries, inverses[i], plan.damping, plan.own[i], 0..row.len(), |at, value| {
+            interpolation_row(entries, inverses[i], damping, plan.own[i], 0..row.len(), |at, value| {
                 row[at] = value
             });
         },
     );
+}
+
+pub fn jacobi_matrix(a: &Matrix, weights: &[f64], damping: f64, s: &mut Matrix) {
+    let fill = |(): &mut (), i: usize, row: &mut [f64]| {
+        for (place, (j, value)) in row.iter_mut().zip(entries(a, i)) {
+            *place = jacobi_entry(value, i == j, weights[i], damping);
+        }
+    };
+    a.layout.fill_rows(&mut s.values, || (), fill);
 }
 
 pub fn multiply_matrices(a: &Matrix, b: &Matrix, c: &mut Matrix) {

@@ -17,6 +17,7 @@ use super::kernels::{
 };
 use super::pattern::Pattern;
 use crate::Result;
+use crate::matrix::Csr;
 
 /// Elements in a task. The passes over one chunk find it in the cache.
 const CHUNK: usize = 4096;
@@ -178,7 +179,7 @@ impl Kernels for CpuKernels {
         self.sparse(pattern, None)
     }
 
-    fn all_rows(pattern: &Arc<Pattern>) -> usize {
+    fn own_rows(pattern: &Arc<Pattern>) -> usize {
         pattern.rows()
     }
 
@@ -323,10 +324,21 @@ impl Kernels for CpuKernels {
         &mut self,
         a: &Sparse<Self>,
         inverses: &Vec<f64>,
-        plan: &Interpolation<Vec<u8>>,
+        plan: (&Interpolation<Vec<u8>>, f64),
         p: &mut Sparse<Self>,
     ) -> Result<()> {
         hierarchy::interpolate(a, inverses, plan, p);
+        Ok(())
+    }
+
+    fn jacobi_matrix(
+        &mut self,
+        a: &Sparse<Self>,
+        weights: &Vec<f64>,
+        damping: f64,
+        s: &mut Sparse<Self>,
+    ) -> Result<()> {
+        hierarchy::jacobi_matrix(a, weights, damping, s);
         Ok(())
     }
 
@@ -339,7 +351,24 @@ impl Kernels for CpuKernels {
 impl Local for CpuKernels {
     type Layout = Layout;
 
-    const SETUP_ITERATIONS: f64 = 25.0;
+    const HOST_SETUP_ITERATIONS: f64 = 25.0;
+
+    fn place(&self, pattern: &Arc<Pattern>) -> Result<Arc<Pattern>> {
+        Ok(pattern.clone())
+    }
+
+    fn place_pattern_of(&self, a: &Csr) -> Result<Arc<Pattern>> {
+        crate::memory::ensure(4 * (a.nnz() + a.rows()), "the matrix's pattern")
+            .map(|()| Arc::new(Pattern::of(a)))
+    }
+
+    fn fetch<T: Plain>(&self, array: &Vec<T>) -> Result<Vec<T>> {
+        self.upload(array)
+    }
+
+    fn fetch_matrix(&self, Sparse { layout, values }: &Sparse<Self>) -> Result<Csr> {
+        Csr::new(layout.cols, self.fetch(&layout.offsets)?, self.fetch(&layout.columns)?, self.fetch(values)?)
+    }
 
     fn sparse(&mut self, pattern: &Arc<Pattern>, width: Option<usize>) -> Result<Sparse<Self>> {
         let left_out = width.map(|width| pattern.rows_reaching(width)).unwrap_or_default();

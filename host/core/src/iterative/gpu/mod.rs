@@ -1,12 +1,14 @@
 //! The solvers' operations on a GPU. An iteration is recorded once as a graph, and its scalars stay on the card.
 
 mod layout;
+mod pattern;
 mod queue;
 
 use std::sync::Arc;
 
 use hotloop_device::sparse::hierarchy::{
-    DENSE_ORDER, HELD_ENTRIES, Interpolate, Invert, InvertDiagonal, MultiplyMatrices, Weigh,
+    DENSE_ORDER, HELD_ENTRIES, Interpolate, Invert, InvertDiagonal, JacobiMatrix, MOST_PASSES,
+    MultiplyMatrices, Weigh,
 };
 use hotloop_device::sparse::products::{Product, Relax};
 use hotloop_device::sparse::tiles::{MultiplyPieces, Tiles};
@@ -14,6 +16,7 @@ use hotloop_device::sparse::vectors::{Dot, Fill, Gather, SumNorms, UpdateDirecti
 use hotloop_device::{In, Out, Plain};
 
 use self::layout::Layout;
+pub use self::pattern::{CardPattern, scan};
 use self::queue::{Queue, Recording, Sums};
 use super::kernels::{
     Batches, DirectionUpdate, Interpolation, Kernels, Local, NormSums, Purpose, Recurrence, Register,
@@ -23,6 +26,7 @@ use super::pattern::Pattern;
 use crate::Result;
 use crate::gpu::Buffer;
 use crate::gpu::Stream;
+use crate::matrix::Csr;
 use crate::report::Cost;
 
 /// One block runs a step of this many tiles, or rows if it has no matrix, faster than a launch of its own does.
@@ -57,14 +61,14 @@ impl GpuKernels {
 
     /// Checks the shapes of a product, charges it, and sums the pieces of its huge rows.
     fn prepare(&mut self, a: &Sparse<Self>, x: &Vector, rows: usize) -> Result<()> {
-        let layout = &a.layout;
-        assert!((layout.rows, layout.width, layout.nnz()) == (rows, Some(x.len()), a.values.len()));
-        self.queue.charge(layout.cost);
-        if layout.pieces.is_empty() {
+        let (layout, tiling) = (&a.layout, a.layout.tiling());
+        assert!((layout.rows(), tiling.width, layout.nnz()) == (rows, x.len(), a.values.len()));
+        self.queue.charge(tiling.cost);
+        let (pieces, columns, values) = (tiling.pieces(), layout.columns.input(), a.values.input());
+        if pieces.is_empty() {
             return Ok(());
         }
         self.queue.release(&self.sums)?;
-        let (pieces, columns, values) = (layout.pieces.input(), layout.columns.input(), a.values.input());
         let sums = self.pieces.output().slice(0..pieces.len());
         self.queue
             .gpu
@@ -80,7 +84,7 @@ impl GpuKernels {
 
     /// Charges one reading or writing of each matrix in CSR form.
     fn sweep(&mut self, matrices: &[&Sparse<Self>]) {
-        let bytes = matrices.iter().map(|a| 12 * a.layout.nnz() + 4 * a.layout.rows).sum::<usize>();
+        let bytes = matrices.iter().map(|a| 12 * a.layout.nnz() + 4 * a.layout.rows()).sum::<usize>();
         self.queue.charge(Cost { bytes: bytes as f64, flops: 0.0 });
     }
 
@@ -112,13 +116,13 @@ fn input(vector: Option<&Vector>) -> In<'_, f64> {
     vector.map_or(In::empty(), Buffer::input)
 }
 
-fn output(vector: Option<&mut Vector>) -> Out<'_, f64> {
-    vector.map_or(Out::empty(), Buffer::output)
+fn output<T: Plain>(array: Option<&mut Buffer<T>>) -> Out<'_, T> {
+    array.map_or(Out::empty(), Buffer::output)
 }
 
 impl Kernels for GpuKernels {
     type Array<T: Plain> = Buffer<T>;
-    type Pattern = Arc<Pattern>;
+    type Pattern = Arc<CardPattern>;
     type Matrix = Sparse<Self>;
     type Recording = Recording;
 
@@ -149,11 +153,11 @@ impl Kernels for GpuKernels {
         self.queue.gpu.read(to, from.input())
     }
 
-    fn matrix(&mut self, pattern: &Arc<Pattern>, purpose: Purpose) -> Result<Sparse<Self>> {
+    fn matrix(&mut self, pattern: &Arc<CardPattern>, purpose: Purpose) -> Result<Sparse<Self>> {
         self.sparse(pattern, (purpose == Purpose::Vectors).then_some(pattern.cols))
     }
 
-    fn all_rows(pattern: &Arc<Pattern>) -> usize {
+    fn own_rows(pattern: &Arc<CardPattern>) -> usize {
         pattern.rows()
     }
 
@@ -193,8 +197,8 @@ impl Kernels for GpuKernels {
         let (a, threads, is_small) = match product {
             Some((a, x)) => {
                 self.prepare(a, x, rows)?;
-                let tiles = a.layout.tile_count();
-                let is_small = tiles <= MOST_FUSED_TILES && a.layout.pieces.is_empty();
+                let tiles = a.layout.tiling().tile_count();
+                let is_small = tiles <= MOST_FUSED_TILES && a.layout.tiling().pieces().is_empty();
                 (a.layout.by_tiles(&a.values, self.pieces.input(), backwards), 32 * tiles, is_small)
             }
             None => (Tiles { backwards: backwards.into(), ..Tiles::empty() }, rows, rows <= MOST_FUSED_ROWS),
@@ -228,7 +232,7 @@ impl Kernels for GpuKernels {
     ) -> Result<()> {
         self.pass(y.len(), &[Some(y), Some(other).filter(|&other| !std::ptr::eq(other, x))]);
         self.prepare(a, x, y.len())?;
-        let threads = 32 * a.layout.tile_count();
+        let threads = 32 * a.layout.tiling().tile_count();
         let a = a.layout.by_tiles(&a.values, self.pieces.input(), self.queue.direction());
         let sums = self.queue.reduction(&mut self.sums, then)?;
         self.queue
@@ -289,16 +293,16 @@ impl Kernels for GpuKernels {
     }
 
     fn invert_diagonal(&mut self, a: &Sparse<Self>, inverses: &mut Vector) -> Result<()> {
-        self.pass(a.layout.rows, &[Some(inverses)]);
+        self.pass(a.layout.rows(), &[Some(inverses)]);
         self.sweep(&[a]);
         let sums = self.queue.reduction(&mut self.sums, Recurrence::EMPTY)?;
         let step = InvertDiagonal { a: a.layout.by_rows(&a.values), inverses: inverses.output(), sums };
-        self.queue.launch_resident(a.layout.rows, step)
+        self.queue.launch_resident(a.layout.rows(), step)
     }
 
     fn weigh(&mut self, a: &Sparse<Self>, inverses: &Vector, weights: &mut Vector) -> Result<()> {
         self.pass(a.layout.cols, &[Some(inverses)]);
-        self.pass(a.layout.rows, &[Some(weights)]);
+        self.pass(a.layout.rows(), &[Some(weights)]);
         self.sweep(&[a]);
         let lane_bits = lane_bits(a.layout.mean_length() / 4);
         let step = Weigh {
@@ -307,21 +311,21 @@ impl Kernels for GpuKernels {
             weights: weights.output(),
             lane_bits,
         };
-        self.queue.gpu.launch_for(a.layout.rows << lane_bits, step)
+        self.queue.gpu.launch_for(a.layout.rows() << lane_bits, step)
     }
 
     fn interpolate(
         &mut self,
         a: &Sparse<Self>,
         inverses: &Vector,
-        plan: &Interpolation<Buffer<u8>>,
+        (plan, damping): (&Interpolation<Buffer<u8>>, f64),
         p: &mut Sparse<Self>,
     ) -> Result<()> {
         assert!(
-            (plan.slots.len(), plan.own.len(), p.layout.rows)
-                == (a.layout.nnz(), a.layout.rows, a.layout.rows)
+            (plan.slots.len(), plan.own.len(), p.layout.rows())
+                == (a.layout.nnz(), a.layout.rows(), a.layout.rows())
         );
-        self.pass(a.layout.rows, &[Some(inverses)]);
+        self.pass(a.layout.rows(), &[Some(inverses)]);
         self.sweep(&[a, p]);
         let step = Interpolate {
             a: a.layout.by_rows(&a.values),
@@ -330,15 +334,35 @@ impl Kernels for GpuKernels {
             own: plan.own.input(),
             offsets: p.layout.offsets.input(),
             values: p.values.output(),
-            damping: plan.damping,
+            damping,
             lane_bits: lane_bits(a.layout.mean_length() / 4).min(3),
         };
-        self.queue.gpu.launch_for(a.layout.rows << step.lane_bits, step)
+        self.queue.gpu.launch_for(a.layout.rows() << step.lane_bits, step)
+    }
+
+    fn jacobi_matrix(
+        &mut self,
+        a: &Sparse<Self>,
+        weights: &Vector,
+        damping: f64,
+        s: &mut Sparse<Self>,
+    ) -> Result<()> {
+        assert_eq!(a.values.len(), s.values.len());
+        self.pass(a.layout.rows(), &[Some(weights)]);
+        self.sweep(&[a, s]);
+        let step = JacobiMatrix {
+            a: a.layout.by_rows(&a.values),
+            weights: weights.input(),
+            values: s.values.output(),
+            damping,
+            lane_bits: lane_bits(a.layout.mean_length() / 2),
+        };
+        self.queue.gpu.launch_for(a.layout.rows() << step.lane_bits, step)
     }
 
     fn invert(&mut self, a: &Sparse<Self>, inverse: &mut Sparse<Self>) -> Result<()> {
-        assert!(a.layout.rows <= DENSE_ORDER);
-        self.pass(a.layout.rows.pow(2), &[Some(&inverse.values)]);
+        assert!(a.layout.rows() <= DENSE_ORDER);
+        self.pass(a.layout.rows().pow(2), &[Some(&inverse.values)]);
         self.queue.gpu.launch(1, Invert { a: a.layout.by_rows(&a.values), inverse: inverse.values.output() })
     }
 }
@@ -346,12 +370,30 @@ impl Kernels for GpuKernels {
 impl Local for GpuKernels {
     type Layout = Layout;
 
-    const SETUP_ITERATIONS: f64 = 1000.0;
+    const HOST_SETUP_ITERATIONS: f64 = 1000.0;
 
-    fn sparse(&mut self, pattern: &Arc<Pattern>, width: Option<usize>) -> Result<Sparse<Self>> {
+    fn place(&self, pattern: &Arc<Pattern>) -> Result<Arc<CardPattern>> {
+        CardPattern::upload(self.stream(), pattern.cols, &pattern.offsets, &pattern.columns).map(Arc::new)
+    }
+
+    fn place_pattern_of(&self, a: &Csr) -> Result<Arc<CardPattern>> {
+        CardPattern::upload(self.stream(), a.cols(), a.offsets(), a.columns()).map(Arc::new)
+    }
+
+    fn fetch<T: Plain>(&self, array: &Buffer<T>) -> Result<Vec<T>> {
+        crate::memory::ensure(array.len() * size_of::<T>(), "an array")?;
+        self.stream().download(array.input())
+    }
+
+    fn fetch_matrix(&self, Sparse { layout, values }: &Sparse<Self>) -> Result<Csr> {
+        Csr::new(layout.cols, self.fetch(&layout.offsets)?, self.fetch(&layout.columns)?, self.fetch(values)?)
+    }
+
+    fn sparse(&mut self, pattern: &Arc<CardPattern>, width: Option<usize>) -> Result<Sparse<Self>> {
         let layout = Layout::new(&self.queue.gpu, pattern, width)?;
-        if layout.pieces.len() > self.pieces.len() {
-            self.pieces = self.queue.gpu.allocate(layout.pieces.len())?;
+        let pieces = layout.tiling.as_ref().map_or(0, |tiling| tiling.pieces().len());
+        if pieces > self.pieces.len() {
+            self.pieces = self.queue.gpu.allocate(pieces)?;
         }
         Ok(Sparse { layout, values: self.zeros(pattern.nnz())? })
     }
@@ -374,13 +416,16 @@ impl Local for GpuKernels {
     }
 
     fn multiply_matrices(&mut self, a: &Sparse<Self>, b: &Sparse<Self>, c: &mut Sparse<Self>) -> Result<()> {
-        let rows = c.layout.rows;
-        assert!((a.layout.rows, a.layout.cols, b.layout.cols) == (rows, b.layout.rows, c.layout.cols));
+        let rows = c.layout.rows();
+        assert!((a.layout.rows(), a.layout.cols, b.layout.cols) == (rows, b.layout.rows(), c.layout.cols));
         self.sweep(&[a, b, c]);
         // About a lane for each entry in a row of `b`, and room for most rows of `c` in one pass.
         let lane_bits = lane_bits(
-            (3 * b.layout.nnz() / (2 * b.layout.rows).max(1)).max(3 * c.layout.mean_length() / HELD_ENTRIES),
+            (3 * b.layout.nnz() / (2 * b.layout.rows()).max(1))
+                .max(3 * c.layout.mean_length() / HELD_ENTRIES),
         );
+        let held = HELD_ENTRIES << lane_bits;
+        let cuts = if c.layout.longest > MOST_PASSES * held { c.layout.nnz().div_ceil(held) } else { 0 };
         let step = MultiplyMatrices {
             a: a.layout.by_rows(&a.values),
             b: b.layout.by_rows(&b.values),
@@ -389,7 +434,7 @@ impl Local for GpuKernels {
             values: c.values.output(),
             lane_bits,
         };
-        self.queue.gpu.launch_for(rows << lane_bits, step)
+        self.queue.gpu.launch_for((rows + cuts) << lane_bits, step)
     }
 
     fn wait(&mut self) -> Result<()> {

@@ -1,20 +1,22 @@
-//! The steps of a setup in which rows meet other rows, and what they are on one processor.
+//! The steps of a setup in which rows meet other rows.
 
-use std::sync::Arc;
-
-use super::aggregation::{Aggregates, Prolongator};
-use crate::iterative::kernels::{Kernels, Local, Sparse};
+use super::aggregation::{Criteria, Smoothing};
+use crate::Result;
+use crate::iterative::kernels::{Interpolation, Kernels, Purpose, Vector};
+use crate::iterative::near_null_space::NearNullSpace;
 use crate::iterative::operator::Assembled;
-use crate::iterative::pattern::Pattern;
-use crate::matrix::Csr;
-use crate::{Result, memory};
 
 /// A backend that can set up multigrid. A symbolic step gives a pattern, and a plan by which the numeric step of the
 /// same name fills in its values as often as needed.
 pub trait Coarsening: Kernels {
     type Aggregates: Send;
+    /// A tentative prolongator, in host memory.
+    type Tentative: Send;
     type TransposePlan: Send;
     type ProductPlan: Send;
+
+    /// Whether it can go on after a step has failed. Ranks cannot, since the others do not know.
+    const SURVIVES_FAILURE: bool = true;
 
     /// About how many iterations take as long as a setup. It is the same on all ranks.
     fn setup_iterations(&self) -> f64;
@@ -23,16 +25,31 @@ pub trait Coarsening: Kernels {
     fn is_symmetric(&mut self, a: &Assembled<Self>, tolerance: f64) -> Result<bool>;
 
     /// `None` if no coupling is strong.
-    fn aggregate(&mut self, a: &Assembled<Self>, strength_threshold: f64)
-    -> Result<Option<Self::Aggregates>>;
-    /// The same aggregates, for a matrix whose rows may have moved between ranks.
-    fn carry_over(&mut self, aggregates: Self::Aggregates, a: &Self::Pattern) -> Result<Self::Aggregates>;
+    fn aggregate(&mut self, a: &Assembled<Self>, criteria: Criteria) -> Result<Option<Self::Aggregates>>;
+    /// The same by nodes, with the near-null space of the coarse matrix. The weights are the smoother's.
+    fn aggregate_nodes(
+        &mut self,
+        a_and_weights: (&Assembled<Self>, &Vector<Self>),
+        space: &NearNullSpace,
+        criteria: Criteria,
+    ) -> Result<Option<(Self::Tentative, NearNullSpace)>>;
+
+    /// The same groups, for a matrix whose rows may have moved between ranks.
+    fn carry_over(&mut self, groups: Groups<Self>, _a: &Self::Pattern) -> Result<Groups<Self>> {
+        Ok(groups)
+    }
+
     fn prolongator(
         &mut self,
         a: &Self::Pattern,
         aggregates: &Self::Aggregates,
-        is_smoothed: bool,
-    ) -> Result<Prolongator<Self::Pattern>>;
+        smoothing: Smoothing,
+    ) -> Result<(Self::Pattern, Slots<Self>)>;
+    fn tentative_matrix(
+        &mut self,
+        t: &Self::Tentative,
+        purpose: Purpose,
+    ) -> Result<(Self::Pattern, Self::Matrix)>;
     /// Every position of a square matrix.
     fn full_pattern(&mut self, a: &Self::Pattern) -> Result<Self::Pattern>;
 
@@ -44,11 +61,11 @@ pub trait Coarsening: Kernels {
         r: &mut Self::Matrix,
     ) -> Result<()>;
 
-    /// The rows that are not `wanted` are left empty.
+    /// The rows that are empty in `wanted` are left empty.
     fn symbolic_product(
         &mut self,
         factors: [&Self::Pattern; 2],
-        wanted: &(dyn Fn(usize) -> bool + Sync),
+        wanted: Option<&Self::Pattern>,
     ) -> Result<(Self::Pattern, Self::ProductPlan)>;
     fn numeric_product(
         &mut self,
@@ -58,78 +75,10 @@ pub trait Coarsening: Kernels {
     ) -> Result<()>;
 }
 
-impl<K: Local> Coarsening for K {
-    type Aggregates = Aggregates;
-    /// Where each entry of the transpose lies in the original.
-    type TransposePlan = K::Array<u32>;
-    type ProductPlan = ();
+pub type Slots<K> = Interpolation<<K as Kernels>::Array<u8>>;
 
-    fn setup_iterations(&self) -> f64 {
-        K::SETUP_ITERATIONS
-    }
-
-    fn all_entries(&self, pattern: &Arc<Pattern>) -> Result<usize> {
-        Ok(pattern.nnz())
-    }
-
-    fn is_symmetric(&mut self, a: &Assembled<K>, tolerance: f64) -> Result<bool> {
-        let Pattern { cols, offsets, columns } = &*a.pattern;
-        memory::ensure(24 * columns.len(), "multigrid")?;
-        Ok(Csr::new(*cols, offsets.clone(), columns.clone(), self.download(&a.matrix.values)?)?
-            .is_symmetric(tolerance))
-    }
-
-    fn aggregate(&mut self, a: &Assembled<K>, strength_threshold: f64) -> Result<Option<Aggregates>> {
-        let aggregates =
-            Aggregates::new(&a.pattern, &self.download(&a.matrix.values)?, &[], strength_threshold);
-        Ok((aggregates.count > 0).then_some(aggregates))
-    }
-
-    fn carry_over(&mut self, aggregates: Aggregates, _: &Arc<Pattern>) -> Result<Aggregates> {
-        Ok(aggregates)
-    }
-
-    fn prolongator(
-        &mut self,
-        a: &Arc<Pattern>,
-        aggregates: &Aggregates,
-        is_smoothed: bool,
-    ) -> Result<Prolongator<Arc<Pattern>>> {
-        Ok(aggregates.prolongator(a, is_smoothed)?.map(Arc::new))
-    }
-
-    fn full_pattern(&mut self, a: &Arc<Pattern>) -> Result<Arc<Pattern>> {
-        Pattern::full(a.rows(), a.cols).map(Arc::new)
-    }
-
-    fn symbolic_transpose(&mut self, p: &Arc<Pattern>) -> Result<(Arc<Pattern>, K::Array<u32>)> {
-        let (r, sources) = p.transpose();
-        Ok((Arc::new(r), self.upload(&sources)?))
-    }
-
-    fn numeric_transpose(
-        &mut self,
-        sources: &mut K::Array<u32>,
-        p: &Sparse<K>,
-        r: &mut Sparse<K>,
-    ) -> Result<()> {
-        self.gather(sources, &p.values, (K::length(&p.values), 0), &mut r.values)
-    }
-
-    fn symbolic_product(
-        &mut self,
-        [a, b]: [&Arc<Pattern>; 2],
-        wanted: &(dyn Fn(usize) -> bool + Sync),
-    ) -> Result<(Arc<Pattern>, ())> {
-        Ok((Arc::new(a.times(b, wanted)?), ()))
-    }
-
-    fn numeric_product(
-        &mut self,
-        (): &mut (),
-        [a, b]: [&Sparse<K>; 2],
-        product: &mut Sparse<K>,
-    ) -> Result<()> {
-        self.multiply_matrices(a, b, product)
-    }
+/// What a setup has chosen for one level. All else follows from it.
+pub enum Groups<K: Coarsening> {
+    Rows(K::Aggregates),
+    Nodes(K::Tentative),
 }

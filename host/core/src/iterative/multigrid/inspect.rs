@@ -1,28 +1,26 @@
 //! What each of multigrid's kernels makes of a matrix, brought to the host to be checked.
 
-use std::sync::Arc;
-
 use hotloop_device::sparse::hierarchy::{DENSE_ORDER, LUMPED};
 
-use super::Coarsening;
-use super::aggregation::ALONE;
+use super::aggregation::Smoothing;
+use super::coarsening::{Coarsening, Groups};
 use super::level::Recipe;
-use super::transfer::Transfer;
+use super::transfer::{Prolongation, Transfer};
 use crate::gpu::Stream;
 use crate::iterative::cpu::CpuKernels;
 use crate::iterative::gpu::GpuKernels;
-use crate::iterative::kernels::{Local, Purpose, Sparse};
+use crate::iterative::kernels::{Local, Purpose};
+use crate::iterative::near_null_space::NearNullSpace;
 use crate::iterative::operator::Assembled;
-use crate::iterative::pattern::Pattern;
 use crate::matrix::Csr;
 use crate::{Backend, Error, Result};
 
 /// One coarsening of a matrix `A`.
 pub struct GalerkinStep {
-    /// Each row's aggregate, if it has one.
-    pub aggregates: Vec<Option<usize>>,
-    /// For each entry of `A`, whether it takes part in smoothing the prolongator.
-    pub is_smoothing: Vec<bool>,
+    /// The prolongator before it is smoothed.
+    pub tentative: Csr,
+    /// Without nodes: for each entry of `A`, whether it takes part in smoothing that.
+    pub is_smoothing: Option<Vec<bool>>,
     pub damping: f64,
     /// The smoother's.
     pub weights: Vec<f64>,
@@ -33,52 +31,61 @@ pub struct GalerkinStep {
     pub inverse: Option<Csr>,
 }
 
-pub fn galerkin_step(backend: &Backend, a: &Csr, is_symmetric: bool) -> Result<GalerkinStep> {
+/// With `by_nodes`, it looks for them in the pattern.
+pub fn galerkin_step(backend: &Backend, a: &Csr, by_nodes: bool) -> Result<GalerkinStep> {
+    let space = if by_nodes { NearNullSpace::of_pattern(a)? } else { None };
     match backend {
-        Backend::Cpu => step(&mut CpuKernels::default(), a, is_symmetric),
-        Backend::Gpu(gpu) => step(&mut GpuKernels::new(Stream::of(gpu))?, a, is_symmetric),
+        Backend::Cpu => step(&mut CpuKernels::default(), a, space),
+        Backend::Gpu(gpu) => step(&mut GpuKernels::new(Stream::of(gpu))?, a, space),
     }
 }
 
-fn on_host<K: Local>(k: &mut K, pattern: &Pattern, matrix: &Sparse<K>) -> Result<Csr> {
-    Csr::new(pattern.cols, pattern.offsets.clone(), pattern.columns.clone(), k.download(&matrix.values)?)
-}
-
-fn step<K: Local>(k: &mut K, a: &Csr, is_symmetric: bool) -> Result<GalerkinStep> {
-    let mut fine = Assembled::new(k, Arc::new(Pattern::of(a)))?;
-    k.write(&mut fine.matrix.values, 0, a.values())?;
+fn step<K: Local + Coarsening>(
+    k: &mut K,
+    a: &Csr,
+    near_null_space: Option<NearNullSpace>,
+) -> Result<GalerkinStep> {
+    let (pattern, matrix) = k.place_matrix(a, Purpose::Vectors)?;
+    let mut fine = Assembled { pattern, matrix, inverse_diagonal: k.zeros(a.rows())?, near_null_space };
     fine.invert_diagonal(k)?;
-    let (mut on_backend, mut weights) = (k.zeros(a.rows())?, vec![0.0; a.rows()]);
-    k.weigh(&fine.matrix, &fine.inverse_diagonal, &mut on_backend)?;
-    k.read(&mut weights, &on_backend)?;
+    let (mut weights, is_symmetric) = (k.zeros(a.rows())?, k.is_symmetric(&fine, 0.0)?);
+    k.weigh(&fine.matrix, &fine.inverse_diagonal, &mut weights)?;
 
-    let aggregates = k.aggregate(&fine, Recipe::finest(is_symmetric).strength_threshold)?;
-    let aggregates = aggregates.ok_or_else(|| Error::Input("the matrix has no strong coupling".into()))?;
-    let (mut transfer, pattern) = Transfer::new(k, &fine.pattern, aggregates, is_symmetric)?;
+    let choice = Recipe::finest(is_symmetric, fine.near_null_space.is_some()).choose(k, (&fine, &weights))?;
+    let (groups, _) = choice.ok_or_else(|| Error::Input("the matrix has no strong coupling".into()))?;
+    let tentative = match &groups {
+        Groups::Nodes(t) => k.tentative_matrix(t, Purpose::Matrices)?.1,
+        Groups::Rows(aggregates) => {
+            let (pattern, _) = k.prolongator(&fine.pattern, aggregates, Smoothing::None)?;
+            let mut t = k.matrix(&pattern, Purpose::Matrices)?;
+            k.fill(&mut t.values, 1.0).map(|()| t)?
+        }
+    };
+    let (mut transfer, pattern) = Transfer::new(k, &fine.pattern, groups, is_symmetric)?;
     let mut coarse = Assembled::new(k, pattern)?;
-    transfer.project(k, &fine, &mut coarse)?;
+    transfer.project(k, (&fine, &weights), &mut coarse)?;
 
     let mut inverse = None;
     if coarse.rows() <= DENSE_ORDER {
         let full = k.full_pattern(&coarse.pattern)?;
         let mut matrix = k.matrix(&full, Purpose::Vectors)?;
         k.invert(&coarse.matrix, &mut matrix)?;
-        inverse = Some(on_host(k, &full, &matrix)?);
+        inverse = Some(k.fetch_matrix(&matrix)?);
     }
-    let damping = transfer.interpolation.damping;
-    let prolongator = transfer.aggregates.prolongator(&fine.pattern, damping > 0.0)?;
+    let (is_smoothing, damping) = match &transfer.prolongation {
+        Prolongation::ByRows { slots, damping } => {
+            (Some(k.fetch(&slots.slots)?.into_iter().map(|slot| slot != LUMPED).collect()), *damping)
+        }
+        Prolongation::ByNodes { damping, .. } => (None, *damping),
+        Prolongation::Constant => (None, 0.0),
+    };
     Ok(GalerkinStep {
-        aggregates: transfer
-            .aggregates
-            .of_column
-            .iter()
-            .map(|&own| (own != ALONE).then_some(own as usize))
-            .collect(),
-        is_smoothing: prolongator.slots.iter().map(|&slot| slot != LUMPED).collect(),
+        tentative: k.fetch_matrix(&tentative)?,
+        is_smoothing,
         damping,
-        weights,
-        p: on_host(k, &prolongator.pattern, &transfer.p)?,
-        coarse: on_host(k, &coarse.pattern, &coarse.matrix)?,
+        weights: k.fetch(&weights)?,
+        p: k.fetch_matrix(&transfer.p)?,
+        coarse: k.fetch_matrix(&coarse.matrix)?,
         inverse,
     })
 }

@@ -8,43 +8,73 @@ use std::mem::swap;
 
 use hotloop_device::sparse::hierarchy::DENSE_ORDER;
 
-use super::Coarsening;
+use super::aggregation::{Criteria, Pass};
+use super::coarsening::{Coarsening, Groups};
 use super::transfer::Transfer;
 use crate::Result;
 use crate::iterative::kernels::{Purpose, Relaxation, Vector};
+use crate::iterative::near_null_space::NearNullSpace;
 use crate::iterative::operator::Assembled;
 
 /// How a level is coarsened and smoothed.
 #[derive(Clone, Copy)]
 pub struct Recipe {
-    /// The share of a row's strongest coupling that makes another strong.
-    pub strength_threshold: f64,
+    pub criteria: Criteria,
     /// The factors of the smoothing steps before a coarse correction; those after it run in reverse. The
     /// weighted matrix has eigenvalues up to 1.
     steps: &'static [f64],
-    is_symmetric: bool,
+    pub is_symmetric: bool,
 }
 
-const FINE: Recipe = Recipe { strength_threshold: 0.4, steps: &[1.7], is_symmetric: true };
-/// Coarse levels are cheap, and get Chebyshev's two steps for 0.15 to 1.
-const COARSE: Recipe = Recipe { strength_threshold: 0.25, steps: &[1.142, 3.643], is_symmetric: true };
+/// Chebyshev's two steps for 0.15 to 1.
+const CHEBYSHEV: &[f64] = &[1.142, 3.643];
+
+/// Large aggregates keep the first coarse level cheap.
+const FINE: Recipe = Recipe {
+    criteria: Criteria { threshold: 0.4, gaps: Pass::SPARSE_GAPS },
+    steps: &[1.65],
+    is_symmetric: true,
+};
+const COARSE: Recipe =
+    Recipe { criteria: Criteria { threshold: 0.25, gaps: Pass::GAPS }, steps: CHEBYSHEV, is_symmetric: true };
 /// Where convection matters the eigenvalues fill a disc, on which only short steps are safe. The prolongator
 /// is then left unsmoothed, which keeps the coarse matrices diagonally dominant.
-const ASYMMETRIC: Recipe = Recipe { strength_threshold: 0.25, steps: &[1.5, 1.5], is_symmetric: false };
+const ASYMMETRIC: Recipe = Recipe { steps: &[1.5, 1.5], is_symmetric: false, ..COARSE };
+/// An aggregate of nodes becomes several coarse rows, so it has to be large.
+const OF_NODES: Criteria = Criteria { threshold: 0.1, gaps: Pass::SPARSE_GAPS };
 
 impl Recipe {
-    pub fn finest(is_symmetric: bool) -> Self {
-        if is_symmetric { FINE } else { ASYMMETRIC }
+    pub fn finest(is_symmetric: bool, has_nodes: bool) -> Self {
+        match (is_symmetric, has_nodes) {
+            (true, false) => FINE,
+            (true, true) => COARSE,
+            (false, _) => ASYMMETRIC,
+        }
     }
 
     fn below(self) -> Self {
         if self.is_symmetric { COARSE } else { ASYMMETRIC }
     }
+
+    /// Groups the rows of `a`, or its nodes if it has any.
+    pub fn choose<K: Coarsening>(
+        self,
+        k: &mut K,
+        (a, weights): (&Assembled<K>, &Vector<K>),
+    ) -> Result<Choice<K>> {
+        Ok(match &a.near_null_space {
+            Some(space) => k
+                .aggregate_nodes((a, weights), space, OF_NODES)?
+                .map(|(t, space)| (Groups::Nodes(t), Some(space))),
+            None => k.aggregate(a, self.criteria)?.map(|aggregates| (Groups::Rows(aggregates), None)),
+        })
+    }
 }
 
-/// Gives the aggregates of each level in turn, or none where that is to be the last.
-pub type Aggregator<'a, K> =
-    dyn FnMut(&mut K, &Assembled<K>, Recipe) -> Result<Option<<K as Coarsening>::Aggregates>> + 'a;
+/// A level's groups with the near-null space below them, or none where it is to be the last.
+pub type Choice<K> = Option<(Groups<K>, Option<NearNullSpace>)>;
+/// Chooses for each level in turn, given its matrix and its smoother's weights.
+pub type Aggregator<'a, K> = dyn FnMut(&mut K, (&Assembled<K>, &Vector<K>), Recipe) -> Result<Choice<K>> + 'a;
 
 /// One level and all below it. Its matrix belongs to the level above, or to the solver.
 pub enum MultigridLevel<K: Coarsening> {
@@ -55,13 +85,15 @@ pub enum MultigridLevel<K: Coarsening> {
 pub struct Coarse<K: Coarsening> {
     transfer: Transfer<K>,
     a: Assembled<K>,
+    /// Those of `a` on all ranks.
+    entries: usize,
     b: Vector<K>,
     x: Vector<K>,
     level: MultigridLevel<K>,
 }
 
 impl<K: Coarsening> MultigridLevel<K> {
-    /// Sets up the levels for the present values of `fine`. They must be refreshed before the first cycle.
+    /// Sets up the levels for the present values of `fine`.
     pub fn new(
         k: &mut K,
         fine: &Assembled<K>,
@@ -70,36 +102,43 @@ impl<K: Coarsening> MultigridLevel<K> {
     ) -> Result<Self> {
         if fine.order() <= DENSE_ORDER {
             let full = k.full_pattern(&fine.pattern)?;
-            return k.matrix(&full, Purpose::Vectors).map(Self::Inverse);
+            let mut inverse = k.matrix(&full, Purpose::Vectors)?;
+            return k.invert(&fine.matrix, &mut inverse).map(|()| Self::Inverse(inverse));
         }
-        let mut coarse = None;
-        if let Some(aggregates) = aggregator(k, fine, recipe)? {
-            let (mut transfer, pattern) = Transfer::new(k, &fine.pattern, aggregates, recipe.is_symmetric)?;
-            let mut a = Assembled::new(k, pattern)?;
-            transfer.project(k, fine, &mut a)?;
+        let (mut weights, mut coarse) = (k.zeros(fine.rows())?, None);
+        k.weigh(&fine.matrix, &fine.inverse_diagonal, &mut weights)?;
+        if let Some((groups, near_null_space)) = aggregator(k, (fine, &weights), recipe)? {
+            let (mut transfer, pattern) = Transfer::new(k, &fine.pattern, groups, recipe.is_symmetric)?;
+            let mut a = Assembled { near_null_space, ..Assembled::new(k, pattern)? };
+            transfer.project(k, (fine, &weights), &mut a)?;
             let level = Self::new(k, &a, recipe.below(), aggregator)?;
-            coarse =
-                Some(Box::new(Coarse { transfer, b: k.zeros(a.rows())?, x: k.zeros(a.rows())?, a, level }));
+            coarse = Some(Box::new(Coarse {
+                transfer,
+                entries: k.all_entries(&a.pattern)?,
+                b: k.zeros(a.rows())?,
+                x: k.zeros(a.rows())?,
+                a,
+                level,
+            }));
         }
-        let n = fine.rows();
-        Ok(Self::Smoothed { steps: recipe.steps, weights: k.zeros(n)?, scratch: k.zeros(n)?, coarse })
+        Ok(Self::Smoothed { steps: recipe.steps, weights, scratch: k.zeros(fine.rows())?, coarse })
     }
 
     /// Those of this level and of each below it.
-    pub fn into_aggregates(mut self) -> Vec<K::Aggregates> {
+    pub fn into_groups(mut self) -> Vec<Groups<K>> {
         let mut all = Vec::new();
         while let Self::Smoothed { coarse: Some(coarse), .. } = self {
-            all.push(coarse.transfer.aggregates);
+            all.push(coarse.transfer.groups);
             self = coarse.level;
         }
         all
     }
 
-    /// The order of each level below this one.
-    pub fn coarse_rows(&self) -> Vec<usize> {
+    /// The rows and the entries of each level below this one.
+    pub fn coarse_sizes(&self) -> Vec<[usize; 2]> {
         match self {
             Self::Smoothed { coarse: Some(coarse), .. } => {
-                [vec![coarse.a.order()], coarse.level.coarse_rows()].concat()
+                [vec![[coarse.a.order(), coarse.entries]], coarse.level.coarse_sizes()].concat()
             }
             _ => Vec::new(),
         }
@@ -112,7 +151,7 @@ impl<K: Coarsening> MultigridLevel<K> {
             Self::Smoothed { weights, coarse, .. } => {
                 k.weigh(&a.matrix, &a.inverse_diagonal, weights)?;
                 let Some(coarse) = coarse.as_deref_mut() else { return Ok(()) };
-                coarse.transfer.project(k, a, &mut coarse.a)?;
+                coarse.transfer.project(k, (a, weights), &mut coarse.a)?;
                 coarse.level.refresh(k, &coarse.a)
             }
         }

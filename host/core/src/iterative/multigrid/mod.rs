@@ -1,6 +1,6 @@
 //! Smoothed-aggregation multigrid: Vaněk, Mandel and Brezina, *Computing* 56, 1996.
 //!
-//! A setup chooses the aggregates, and so every pattern, on the host. A refresh recomputes every value on the backend,
+//! A setup chooses the aggregates, and so every pattern. A refresh recomputes every value,
 //! the prolongators' too, so a hierarchy follows coefficients that move. Both are written once, over [`Coarsening`],
 //! for one process and for many ranks.
 
@@ -8,25 +8,42 @@ pub mod aggregation;
 mod coarsening;
 mod inspect;
 mod level;
+mod on_cpu;
+mod on_gpu;
 mod rebuild;
+pub mod tentative;
+#[cfg(all(test, feature = "emulator"))]
+mod tests;
 mod transfer;
 
-pub use self::coarsening::Coarsening;
+pub use self::coarsening::{Coarsening, Groups, Slots};
 pub use self::inspect::{GalerkinStep, galerkin_step};
 use self::level::{MultigridLevel, Recipe};
 use self::rebuild::RebuildRule;
+use super::controls::Preconditioner;
 use super::kernels::Vector;
 use super::operator::Assembled;
 use super::preconditioner::{Pace, Precondition};
 use crate::report::{Phase, Phases};
-use crate::{Result, memory};
+use crate::{Error, Remedy, Result};
 
 /// Up to this asymmetry, a matrix is treated as one of diffusion.
 const NEARLY_SYMMETRIC: f64 = 0.02;
 
-/// The most host memory that a setup takes for a level, in bytes for each of its entries and rows.
-const BYTES_PER_ENTRY: usize = 48;
-const BYTES_PER_ROW: usize = 128;
+/// A run has a tenth of its iterations, and at least so many, before its pace can end it.
+const PATIENCE: u32 = 500;
+
+/// A setup fails for lack of memory, if at all.
+fn in_setup(error: Error) -> Error {
+    let advised = |cause: String| Remedy::advise(cause, &[Remedy::OtherPreconditioner]);
+    match error {
+        Error::Cuda { operation, cause } => {
+            Error::Cuda { operation: operation + " for multigrid", cause: advised(cause) }
+        }
+        Error::Machine(cause) => Error::Machine(advised(cause)),
+        other => other,
+    }
+}
 
 /// One V-cycle as a preconditioner.
 pub struct Multigrid<K: Coarsening> {
@@ -39,30 +56,39 @@ pub struct Multigrid<K: Coarsening> {
 
 impl<K: Coarsening> Multigrid<K> {
     pub fn new(is_known_symmetric: bool) -> Self {
-        Self { finest: None, is_known_symmetric, recipe: Recipe::finest(true), rule: RebuildRule::default() }
+        Self {
+            finest: None,
+            is_known_symmetric,
+            recipe: Recipe::finest(true, false),
+            rule: RebuildRule::default(),
+        }
+    }
+
+    /// Whether its setup took the matrix for one of diffusion.
+    pub fn is_symmetric(&self) -> bool {
+        self.recipe.is_symmetric
     }
 
     fn set_up(&mut self, k: &mut K, a: &Assembled<K>) -> Result<()> {
-        self.recipe = Recipe::finest(self.is_known_symmetric || k.is_symmetric(a, NEARLY_SYMMETRIC)?);
-        self.finest = Some(MultigridLevel::new(k, a, self.recipe, &mut |k, a, recipe| {
-            memory::ensure(
-                BYTES_PER_ENTRY * a.pattern.as_ref().nnz() + BYTES_PER_ROW * a.rows(),
-                "multigrid",
-            )?;
-            k.aggregate(a, recipe.strength_threshold)
-        })?);
+        let is_symmetric = self.is_known_symmetric || k.is_symmetric(a, NEARLY_SYMMETRIC)?;
+        self.recipe = Recipe::finest(is_symmetric, a.near_null_space.is_some());
+        self.finest = Some(MultigridLevel::new(k, a, self.recipe, &mut |k, a, recipe| recipe.choose(k, a))?);
         self.rule = RebuildRule::default();
         Ok(())
     }
 
     fn refresh(&mut self, k: &mut K, a: &Assembled<K>) -> Result<()> {
-        k.measured("refresh", &mut |k| self.finest.iter_mut().try_for_each(|level| level.refresh(k, a)))
+        self.finest.iter_mut().try_for_each(|level| level.refresh(k, a))
     }
 }
 
 impl<K: Coarsening> Precondition<K, Assembled<K>> for Multigrid<K> {
     fn apply(&mut self, k: &mut K, a: &Assembled<K>, r: &Vector<K>, z: &mut Vector<K>) -> Result<()> {
         self.finest.as_mut().expect("an update comes first").cycle(k, &a.matrix, r, z)
+    }
+
+    fn kind(&self) -> Preconditioner {
+        Preconditioner::Amg
     }
 
     fn update(
@@ -77,14 +103,26 @@ impl<K: Coarsening> Precondition<K, Assembled<K>> for Multigrid<K> {
         if sets_up {
             // The old levels go first, to make room.
             self.finest = None;
-            seconds.time(Phase::Setup, || self.set_up(k, a))?;
+            seconds
+                .time(Phase::Setup, || k.measured("setup", &mut |k| self.set_up(k, a)))
+                .map_err(in_setup)?;
+        } else {
+            seconds.time(Phase::Refresh, || k.measured("refresh", &mut |k| self.refresh(k, a)))?;
         }
-        seconds.time(Phase::Refresh, || self.refresh(k, a)).map(|()| sets_up)
+        Ok(sets_up)
     }
 
-    fn is_failing(&self, Pace { iterations, decades, max_iterations }: Pace) -> bool {
+    fn is_failing(&self, Pace { iterations, decades, max_iterations, .. }: Pace) -> bool {
         // Past what round-off allows, a slow pace says nothing about the hierarchy.
         decades < 10.0 && self.rule.is_failing(iterations, decades, max_iterations)
+    }
+
+    /// On thin shells and the like, no hierarchy helps.
+    fn is_hopeless(&mut self, Pace { iterations, decades, decades_left, max_iterations }: Pace) -> bool {
+        iterations >= PATIENCE.max(max_iterations / 10)
+            && decades < 10.0
+            && decades * f64::from(max_iterations)
+                < (decades + decades_left.min(10.0)) * f64::from(iterations)
     }
 
     fn note(&mut self, pace: Pace) {
@@ -93,15 +131,14 @@ impl<K: Coarsening> Precondition<K, Assembled<K>> for Multigrid<K> {
 
     /// The same aggregates give the same levels, whoever holds their rows.
     fn follow_rows(&mut self, k: &mut K, a: &Assembled<K>) -> Result<()> {
-        let mut earlier =
-            self.finest.take().map(MultigridLevel::into_aggregates).unwrap_or_default().into_iter();
-        self.finest = Some(MultigridLevel::new(k, a, self.recipe, &mut |k, a, _| {
-            earlier.next().map(|aggregates| k.carry_over(aggregates, &a.pattern)).transpose()
+        let mut earlier = self.finest.take().map(MultigridLevel::into_groups).unwrap_or_default().into_iter();
+        self.finest = Some(MultigridLevel::new(k, a, self.recipe, &mut |k, (a, _), _| {
+            earlier.next().map(|groups| Ok((k.carry_over(groups, &a.pattern)?, None))).transpose()
         })?);
-        self.refresh(k, a)
+        Ok(())
     }
 
-    fn coarse_rows(&self) -> Vec<usize> {
-        self.finest.as_ref().map(MultigridLevel::coarse_rows).unwrap_or_default()
+    fn coarse_sizes(&self) -> Vec<[usize; 2]> {
+        self.finest.as_ref().map(MultigridLevel::coarse_sizes).unwrap_or_default()
     }
 }
