@@ -4,7 +4,8 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use hotloop::formats::read_vector;
+use hotloop::formats::{read_vector, write_block};
+use hotloop::matrix::Matrix;
 use hotloop_command::check::relative_difference;
 use serde_json::Value;
 
@@ -50,7 +51,8 @@ fn mpirun(folder: &Path, lines: &[(usize, &str)]) -> (i32, Value, Vec<String>) {
 fn the_sample_takes_the_serial_iterations_on_1_to_4_ranks() {
     let folder = tempfile::tempdir().unwrap();
     let solve = |(ranks, options): (usize, &str)| {
-        let line = format!("pcg @/openfoam/cavity_p.ldu.gz --norm openfoam -o x.mtx {options}");
+        let line =
+            format!("pcg @/openfoam/cavity_p.ldu.gz --norm openfoam --precond jacobi -o x.mtx {options}");
         let (status, report, messages) = mpirun(folder.path(), &[(ranks, &line)]);
         assert_eq!((status, &report["iterations"]), (0, &Value::from(97)), "{messages:?}");
         assert_eq!(report["ranks"].as_array().map_or(1, Vec::len), ranks);
@@ -70,6 +72,21 @@ fn generators_multigrid_and_shares_are_reported() {
     assert_eq!((&report["ranks"][1]["rows"], &report["ranks"][1]["halo"]), (&3456.into(), &1152.into()));
     assert!((report["periods"][0]["shares"][0].as_f64().unwrap() - 0.5).abs() < 0.01);
     assert!(report["difference_from_reference"].as_f64().unwrap() < 1e-6);
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn coordinates_reach_every_rank() {
+    let (folder, (a, x)) = (tempfile::tempdir().unwrap(), crate::structures::truss([30, 3, 3], 0.3, 10.0));
+    write_block(&folder.path().join("K.npz"), &Matrix::Sparse(a).into_dense().unwrap()).unwrap();
+    write_block(&folder.path().join("x.npy"), &x).unwrap();
+    let [told, untold] = [" --coordinates x.npy", ""].map(|option| {
+        let (status, report, messages) =
+            mpirun(folder.path(), &[(3, &format!("pcg K.npz --rhs ones{option}"))]);
+        assert!(status == 0 && report["preconditioner"] == "amg", "{messages:?}");
+        report["iterations"].as_u64().unwrap()
+    });
+    assert!(told <= 50 && untold >= told + 20, "{told} and {untold}");
 }
 
 #[test]

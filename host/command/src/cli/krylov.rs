@@ -181,6 +181,7 @@ impl Arguments {
         report: &mut Report,
     ) -> Result<()> {
         let (mut other, controls) = (x0.clone(), self.controls());
+        let is_jacobi_alone = used == Preconditioner::Jacobi && outcome.setups == 0;
         let (name, iterations, is_comparable) = if let Backend::Gpu(_) = backend {
             let mut solver = problem.solver(&Backend::Cpu, method, self.preconditioner())?;
             let on_cpu = solver.solve(b, &mut other, &controls)?;
@@ -188,7 +189,10 @@ impl Arguments {
                 report.failure = Some(format!("the CPU path disagrees: {cause}"));
                 return Ok(());
             }
-            ("cpu", on_cpu.iterations, solver.preconditioner() == used)
+            // Two solvers that choose for themselves may turn at different times.
+            let is_same =
+                self.preconditioner() != Preconditioner::Auto || is_jacobi_alone && on_cpu.setups == 0;
+            ("cpu", on_cpu.iterations, is_same)
         } else {
             let diagonal = a.diagonal();
             let scaled =
@@ -209,7 +213,7 @@ impl Arguments {
                 return Ok(());
             };
             // BiCGStab's count is erratic, and its reference has another shadow.
-            ("reference", iterations, method == Method::Pcg && used == Preconditioner::Jacobi)
+            ("reference", iterations, method == Method::Pcg && is_jacobi_alone)
         };
         report.fact(&format!("iterations_on_{name}"), iterations);
         report.fact(&format!("difference_from_{name}"), relative_difference(x, &other));
