@@ -25,7 +25,7 @@ pub(crate) use residual::largest_row_error;
 pub use residual::{Precision, componentwise_error, rows_of_residual};
 pub use rounding::Rounding;
 pub use solution::{Accuracy, Solution};
-pub(crate) use survey::{Sizes, survey, survey_if_exact};
+pub(crate) use survey::{ASYMMETRY, Sizes, survey, survey_if_exact};
 pub(crate) use vectors::{GpuVectors, MOST_COLUMNS, MatrixOnCard, Operands};
 
 use crate::matrix::{Dense, LinearMap, Scalar, norm_inf, norm_inf_of};

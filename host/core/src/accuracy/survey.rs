@@ -6,8 +6,9 @@ use rayon::prelude::*;
 use super::Scaling;
 use crate::matrix::{Csr, Cursors, Scalar, norms_inf_of};
 
-/// Mirrored entries that differ by less than this share of their row's largest are assembly's rounding.
-const ASYMMETRY: f64 = 8.0 * f64::EPSILON;
+/// Mirrored entries that differ by less than this share of their row's largest are assembly's rounding, which refinement
+/// removes.
+pub(crate) const ASYMMETRY: f64 = 8.0 * f64::EPSILON;
 /// How far from one the largest scaled entry of a row may drift before the scales follow it.
 const DRIFT: f64 = 32.0;
 

@@ -180,6 +180,15 @@ impl HostRows {
         self.a.near_null_space(&self.ranks, self.near_null_space.as_ref().map(shift).transpose()?)
     }
 
+    /// Gives a matrix that was just placed its values and its near-null space.
+    fn fill<K: BorderKernels>(&self, solver: &mut OuterLoop<Distributed<K>>, values: &[f64]) -> Result<()> {
+        write_values(solver, values)?;
+        if solver.may_coarsen() {
+            solver.a.near_null_space = self.present_space()?;
+        }
+        Ok(())
+    }
+
     fn place<K: BorderKernels>(
         &mut self,
         k: Distributed<K>,
@@ -189,10 +198,7 @@ impl HostRows {
         let started = Instant::now();
         let (pattern, values) = self.a.to_local(&self.ranks)?;
         let mut solver = Box::new(OuterLoop::new(k, pattern, method, preconditioner)?);
-        write_values(&mut solver, &values)?;
-        if solver.may_coarsen() {
-            solver.a.near_null_space = self.present_space()?;
-        }
+        self.fill(&mut solver, &values)?;
         self.seconds_placing = started.elapsed().as_secs_f64();
         Ok(solver)
     }
@@ -213,10 +219,7 @@ impl HostRows {
         solver.a = Assembled::new(&mut solver.k, DistributedPattern::full(ranks, &none)?)?;
         let (pattern, values) = self.a.to_local(ranks)?;
         solver.a = Assembled::new(&mut solver.k, pattern)?;
-        write_values(solver, &values)?;
-        if solver.may_coarsen() {
-            solver.a.near_null_space = self.present_space()?;
-        }
+        self.fill(solver, &values)?;
         self.seconds_placing = placing.elapsed().as_secs_f64();
 
         solver.rows_have_moved(|k, vector| {

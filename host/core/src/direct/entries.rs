@@ -6,6 +6,7 @@ use hotloop_device::direct::{Entry, Side};
 use rayon::prelude::*;
 
 use super::Kind;
+use super::analysis::pieces;
 use super::problem::Problem;
 use crate::matrix::{Csr, Scalar, transpose_pattern, zeroed};
 use crate::{Result, memory};
@@ -43,11 +44,9 @@ impl EntryLists {
         entries.par_extend(
             rayon::iter::repeat_n(Entry::default(), starts[order] as usize).with_min_len(1 << 16),
         );
-        let mut rest = &mut entries[..];
-        let band = |first: usize| {
-            Some((first, rest.split_off_mut(..(starts[order.min(first + BAND)] - starts[first]) as usize)?))
-        };
-        Vec::from_iter((0..order).step_by(BAND).filter_map(band)).into_par_iter().for_each(
+        let lengths =
+            (0..order).step_by(BAND).map(|first| (starts[order.min(first + BAND)] - starts[first]) as usize);
+        (0..order).into_par_iter().step_by(BAND).zip(pieces(&mut entries, lengths)).for_each(
             |(first, room)| {
                 let (mut state, place) = (S::default(), |v: usize| (starts[v] - starts[first]) as usize);
                 (first..order.min(first + BAND))

@@ -3,11 +3,10 @@
 use hotloop_device::refinement::Symmetry;
 use rayon::prelude::*;
 
+use crate::accuracy::ASYMMETRY;
 use crate::matrix::{Csr, Cursors, Scalar};
 use crate::{Result, memory};
 
-/// Mirrored entries that differ by less than this are assembly's rounding, which refinement removes.
-const ASYMMETRY: f64 = 8.0 * f64::EPSILON;
 /// How far an entry may exceed its two diagonal entries before matching is worth its time.
 const DOMINANCE: f64 = 10.0;
 

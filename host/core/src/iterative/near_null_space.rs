@@ -8,7 +8,7 @@ use crate::matrix::{Csr, Dense, norm_inf};
 use crate::{Error, Result};
 
 /// The most vectors in a space, and so the most rows in a node of a coarse level.
-pub const MOST_VECTORS: usize = 12;
+const MOST_VECTORS: usize = 12;
 /// The most rows in a node that is found from a pattern: a shell's.
 const MOST_NODE_ROWS: usize = 6;
 /// The places at which a pattern is probed for nodes.
@@ -20,7 +20,6 @@ const MOST_FILL: f64 = 1.4;
 const IMBALANCE: f64 = 0.05;
 
 /// Consecutive rows that stay together, such as the displacements of one point.
-#[derive(Clone)]
 pub struct Nodes {
     /// The first row of each, and the end of the last.
     pub starts: Vec<u32>,
@@ -167,7 +166,9 @@ impl NearNullSpace {
 pub fn check_vectors(vectors: &Dense, rows: usize) -> Result<()> {
     let fault = match (vectors.rows(), vectors.cols()) {
         (given, _) if given != rows => format!("has {given} rows, but the matrix has {rows}"),
-        (_, count @ (0 | 13..)) => format!("has {count} vectors, and may have 1 to {MOST_VECTORS}"),
+        (_, count) if !(1..=MOST_VECTORS).contains(&count) => {
+            format!("has {count} vectors, and may have 1 to {MOST_VECTORS}")
+        }
         _ if !norm_inf(vectors.values()).is_finite() => "holds a value that is not finite".into(),
         _ => return Ok(()),
     };

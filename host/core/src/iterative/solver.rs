@@ -65,10 +65,9 @@ impl Solver {
         with_threads(|| {
             check_matrix(a, method)?;
             let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
-            if preconditioner != Preconditioner::Jacobi {
-                let space = NearNullSpace::of_pattern(a)?;
-                on_either!(&mut solver.on, serial => serial.solver.set_near_null_space(space));
-            }
+            on_either!(&mut solver.on, serial => if serial.solver.may_coarsen() {
+                serial.solver.a.near_null_space = NearNullSpace::of_pattern(a)?;
+            });
             solver.set_values(a.values()).map(|()| solver)
         })
     }

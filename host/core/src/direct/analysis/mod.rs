@@ -32,6 +32,7 @@ mod spares;
 mod tests;
 mod tree;
 
+pub(super) use self::graph::pieces;
 pub use blocks::{Blocks, block_stages, plan_unsymmetric};
 pub use matching::{Matching, match_rows, match_rows_telling};
 pub use pairing::{Pairing, match_symmetric};

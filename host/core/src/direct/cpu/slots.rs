@@ -5,16 +5,13 @@ use std::borrow::Cow;
 use hotloop_device::direct::{NO_VARIABLE, Side};
 use rayon::prelude::*;
 
-use crate::direct::analysis::AssemblyTree;
+use crate::direct::analysis::{AssemblyTree, pieces};
 use crate::direct::front::Front;
 
 /// Beside the tree's `borders`: each variable's slot in the parent, if no pivot is delayed.
 pub(super) fn border_slots(tree: &AssemblyTree) -> Vec<u32> {
     let mut slots = vec![0; tree.borders.len()];
-    let mut rest = &mut slots[..];
-    let rooms = Vec::from_iter(
-        tree.border_offsets.windows(2).filter_map(|ends| rest.split_off_mut(..ends[1] - ends[0])),
-    );
+    let rooms = pieces(&mut slots, tree.border_offsets.windows(2).map(|ends| ends[1] - ends[0]));
     rooms.into_par_iter().with_min_len(64).enumerate().for_each(|(f, room)| {
         let Some(parent) = tree.parent[f].map(|parent| Front::of(tree, parent as usize)) else { return };
         let (border, mut at) = (&tree.borders[parent.border.clone()], 0);

@@ -19,7 +19,7 @@ use crate::iterative::operator::Assembled;
 /// How a level is coarsened and smoothed.
 #[derive(Clone, Copy)]
 pub struct Recipe {
-    pub criteria: Criteria,
+    criteria: Criteria,
     /// The factors of the smoothing steps before a coarse correction; those after it run in reverse. The
     /// weighted matrix has eigenvalues up to 1.
     steps: &'static [f64],

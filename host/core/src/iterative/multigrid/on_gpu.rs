@@ -1,4 +1,4 @@
-//! A setup on the card. The host sees only counts, and for a level with nodes their aggregates.
+//! A setup on the card. The host sees only counts, except that it makes the tentative prolongator of a level with nodes.
 
 use std::sync::Arc;
 
