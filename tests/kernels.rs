@@ -66,3 +66,28 @@ fn a_view_cannot_be_read_outside_a_kernel() {
     let gpu = Gpu::emulated(Arch::Sm90);
     Stream::of(&gpu).upload(&[1.0]).unwrap().input().get(0);
 }
+
+fn large_copies_keep_every_byte(gpu: &Gpu) {
+    let (stream, mut random) = (Stream::of(gpu), fastrand::Rng::with_seed(7));
+    for (len, zeros) in [(2 << 20, 0), (2 << 20, 2 << 20), (3 << 20, (3 << 20) - 1), ((43 << 20) + 11, 5000)]
+    {
+        let mut bytes = vec![0u8; len];
+        bytes[zeros..].fill_with(|| random.u8(1..));
+        let (mut on_card, mut back) = (stream.allocate(len).unwrap(), vec![7; len]);
+        stream.fill_bytes(on_card.output(), 9).unwrap();
+        stream.write(on_card.output(), &bytes).unwrap();
+        stream.read(&mut back, on_card.input()).unwrap();
+        assert!(back == bytes);
+    }
+}
+
+#[test]
+fn large_copies_keep_every_byte_in_the_emulator() {
+    large_copies_keep_every_byte(&Gpu::emulated(Arch::Sm90));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn large_copies_keep_every_byte_on_a_gpu() {
+    large_copies_keep_every_byte(&Gpu::open(0).unwrap());
+}

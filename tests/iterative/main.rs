@@ -28,6 +28,7 @@ mod command;
 mod files;
 mod on_device;
 mod real;
+mod renumbering;
 mod solids;
 mod solving;
 mod structures;

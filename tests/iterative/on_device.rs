@@ -36,7 +36,12 @@ fn gives_the_bits_of_a_host_solve(backend: &Backend, side: usize) {
             solver.solve_on_device(b_slice, x_slice, &controls, CallerStream::NONE)
         };
         let (outcome, kernels) = backend.measuring(solve).unwrap();
-        assert_eq!((x.to_vec().unwrap(), b.to_vec().unwrap()), (expected, waves.clone()));
+        assert!((x.to_vec().unwrap(), b.to_vec().unwrap()) == (expected.clone(), waves.clone()));
+        // Large vectors now travel during the refresh.
+        let mut again = waves.clone();
+        solver.set_values(&values.to_vec().unwrap()).unwrap();
+        solver.solve(&waves[1..], &mut again[1..], &controls).unwrap();
+        assert!(again == expected);
         let transfers = kernels.iter().filter(|kernel| ["upload", "download"].contains(&&kernel.name[..]));
         let bytes: f64 = transfers.map(|kernel| kernel.cost.bytes).sum();
         assert!(bytes > 0.0 && bytes < 8.0 * n as f64, "{bytes} bytes crossed the bus: {outcome:?}");
@@ -51,7 +56,7 @@ fn a_device_solve_gives_the_bits_of_a_host_solve_in_the_emulator() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_device_solve_gives_the_bits_of_a_host_solve_on_a_gpu() {
-    gives_the_bits_of_a_host_solve(&crate::gpu(), 40);
+    gives_the_bits_of_a_host_solve(&crate::gpu(), 70);
 }
 
 #[test]

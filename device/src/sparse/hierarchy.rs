@@ -1,7 +1,7 @@
 //! Gives a multigrid hierarchy new values on its old patterns. The reference is a dense triple product.
 
 use super::reduction::{self, Reduction};
-use super::rows::{Group, Rows, last_at_most, row_of};
+use super::rows::{Group, NO_COLUMN, Rows, row_of};
 use super::scalars::quotient;
 use crate::intrinsics::math::{fma, sqrt};
 use crate::intrinsics::thread::{block_dim_x, count_1d, index_1d, sync_threads, thread_idx_x};
@@ -172,10 +172,13 @@ pub const HELD_ENTRIES: usize = 6;
 /// A row that would take more passes is shared among groups.
 pub const MOST_PASSES: usize = 2;
 
+/// A group fetches and looks up so many slices of `B` at once, since it would otherwise wait for each.
+const SLICES: usize = 4;
+
 /// The values of `C = A B` on a known pattern, each summed in the order of `A`'s columns.
 ///
 /// A group of `2^lane_bits` lanes has a row of `C`, and keeps its columns and sums in shared memory. For one
-/// entry of `A` after another, the lanes share out the row of `B`, and look up where each product belongs.
+/// entry of `A` after another, the lanes share out the row of `B` in slices, and look up where each product belongs.
 ///
 /// A row of over [`MOST_PASSES`] is cut wherever the entries of `C` pass a multiple of what a group holds. If there is such a row,
 /// the grid goes on with a group for each of those multiples.
@@ -249,16 +252,37 @@ impl MultiplyMatrices<'_> {
                 let row = self.a.pattern.columns.get(at) as usize;
                 (value, span) = (self.a.values.get(at), [offsets.get(row), offsets.get(row + 1)]);
             }
-            for lane in first_lane..first_lane + group.lanes as usize {
-                let (factor, [from, to]) = (warp_shuffle_idx(value, lane), warp_shuffle_idx(span, lane));
-                for k in group.share((from, to)) {
-                    let (column, other) = (self.b.pattern.columns.get(k), self.b.values.get(k));
-                    let at = last_at_most(0, held, column, |at| columns.get(at)) as usize;
-                    if columns.get(at) == column {
-                        sums.set(at, fma(factor, other, sums.get(at)));
+            let (terms, mut which, mut done) = (end.saturating_sub(term).min(group.lanes), 0, 0);
+            while warp_ballot(which < terms) != 0 {
+                let mut products = [(0.0, NO_COLUMN, 0.0); SLICES];
+                for product in &mut products {
+                    let lane = first_lane + which as usize;
+                    let (factor, [from, to]) = (warp_shuffle_idx(value, lane), warp_shuffle_idx(span, lane));
+                    let k = (from + done + group.part) as usize;
+                    if which < terms && k < to as usize {
+                        *product = (factor, self.b.pattern.columns.get(k), self.b.values.get(k));
+                    }
+                    done += group.lanes;
+                    if from + done >= to {
+                        (which, done) = (which + 1, 0);
                     }
                 }
-                sync_warp();
+                let (mut places, mut length) = ([0; SLICES], held);
+                while length > 1 {
+                    let half = length / 2;
+                    for slice in 0..SLICES {
+                        let is_beyond = columns.get((places[slice] + half) as usize) <= products[slice].1;
+                        places[slice] += if is_beyond { half } else { 0 };
+                    }
+                    length -= half;
+                }
+                for slice in 0..SLICES {
+                    let (at, (factor, column, other)) = (places[slice] as usize, products[slice]);
+                    if column != NO_COLUMN && columns.get(at) == column {
+                        sums.set(at, fma(factor, other, sums.get(at)));
+                    }
+                    sync_warp();
+                }
             }
             term += group.lanes;
         }

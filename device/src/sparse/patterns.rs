@@ -1,12 +1,10 @@
 //! The patterns of a product and of a transpose. The references are the host's `Pattern::times` and `Pattern::transpose`.
 
-use super::rows::{Group, Rows, Structure, row_of};
+use super::rows::{Group, NO_COLUMN, Rows, Structure, row_of};
 use crate::intrinsics::math::sqrt;
 use crate::intrinsics::thread::index_1d;
 use crate::intrinsics::warp::warp_ballot;
 use crate::{In, Out};
-
-const NO_COLUMN: u32 = u32::MAX;
 
 /// The pattern of `A B`. With no `columns` it writes the length of each row to `offsets`; with them, it fills the rows.
 ///

@@ -1,7 +1,7 @@
 //! Sparse products, fused with what follows them. Their reference is `LinearMap::multiply`.
 
 use super::reduction::{self, Reduction, Start, is_halted};
-use super::tiles::{self, Tiles, take_products};
+use super::tiles::{self, Rounded, Stored, Tiles, take_products};
 use super::{get_or, in_order};
 use crate::intrinsics::thread::{count_1d, index_1d, sync_threads};
 use crate::{In, Out, Shared, SharedMemory};
@@ -50,8 +50,8 @@ impl Product<'_> {
 /// Moves the matrix, and each vector once.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Relax<'a> {
-    pub a: Tiles<'a>,
+pub struct Relax<'a, V = f64> {
+    pub a: Tiles<'a, V>,
     pub x: In<'a, f64>,
     pub b: In<'a, f64>,
     pub weights: In<'a, f64>,
@@ -61,8 +61,14 @@ pub struct Relax<'a> {
     pub factor: f64,
 }
 kernel!(relax(Relax<'_>), threads = THREADS, shared = tiles::shared_bytes(THREADS), resident = 4);
+kernel!(
+    relax_rounded(Relax<'_, Rounded>),
+    threads = THREADS,
+    shared = tiles::shared_bytes(THREADS),
+    resident = 5
+);
 
-impl Relax<'_> {
+impl<V: Stored> Relax<'_, V> {
     fn run(self) {
         if !is_halted(self.gate) {
             self.apply(take_products(&mut SharedMemory::of_block(), THREADS));
@@ -91,6 +97,25 @@ impl Relax<'_> {
                 }
             }
             first += 4 * count_1d();
+        }
+    }
+}
+
+/// Thread `k` rounds two values, from `2 k` on. 12 bytes a value.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct RoundValues<'a> {
+    pub values: In<'a, f64>,
+    pub rounded: Out<'a, Rounded>,
+}
+kernel!(round_values(RoundValues<'_>), threads = THREADS);
+
+impl RoundValues<'_> {
+    fn run(self) {
+        let places = [0, 1].map(|k| (2 * index_1d() + k).min(self.values.len() - 1));
+        let values = places.map(|at| self.values.get(at));
+        if 2 * index_1d() < self.values.len() {
+            (0..2).for_each(|k| self.rounded.set(places[k], tiles::rounded(values[k])));
         }
     }
 }

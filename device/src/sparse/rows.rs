@@ -62,9 +62,12 @@ impl Rows<'_> {
     }
 }
 
+/// In place of a column, and greater than any.
+pub(super) const NO_COLUMN: u32 = u32::MAX;
+
 /// Of `length` ascending items from `first` on, the last that is at most `wanted`, or else the first.
 #[inline(always)]
-pub(super) fn last_at_most(mut first: u32, mut length: u32, wanted: u32, item: impl Fn(usize) -> u32) -> u32 {
+fn last_at_most(mut first: u32, mut length: u32, wanted: u32, item: impl Fn(usize) -> u32) -> u32 {
     while length > 1 {
         let half = length / 2;
         first += if item((first + half) as usize) <= wanted { half } else { 0 };

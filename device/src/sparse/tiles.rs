@@ -72,13 +72,41 @@ impl Tile {
     }
 }
 
-/// A matrix. A product moves 8 bytes a value, 2 a narrow or 4 a wide index, and 16 a tile; short
+/// How a matrix's values are stored. Products are always in double precision.
+pub trait Stored: Plain {
+    fn widened(self) -> f64;
+}
+
+impl Stored for f64 {
+    #[inline(always)]
+    fn widened(self) -> f64 {
+        self
+    }
+}
+
+/// The upper half of a double: 21 significant bits, and its whole range, so that no matrix needs scaling.
+pub type Rounded = u32;
+
+impl Stored for Rounded {
+    #[inline(always)]
+    fn widened(self) -> f64 {
+        f64::from_bits(u64::from(self) << 32)
+    }
+}
+
+/// The nearest, and for a tie the larger in size.
+#[inline(always)]
+pub fn rounded(value: f64) -> Rounded {
+    (value.to_bits().saturating_add(1 << 31) >> 32) as u32
+}
+
+/// A matrix. A product moves 8 or 4 bytes a value, 2 a narrow or 4 a wide index, and 16 a tile; short
 /// rows add 1 a row, and narrow indices 32 a tile.
 ///
 /// All arrays are built from a checked pattern, so every index is in range.
 #[repr(C)]
 #[derive(Clone, Copy)]
-pub struct Tiles<'a> {
+pub struct Tiles<'a, V = f64> {
     pub tiles: In<'a, Tile>,
     /// [`PAGES`] for each tile: the first column of each.
     pub pages: In<'a, u32>,
@@ -87,12 +115,12 @@ pub struct Tiles<'a> {
     pub columns: In<'a, u32>,
     /// The low byte of each CSR offset.
     pub starts: In<'a, u8>,
-    pub values: In<'a, f64>,
+    pub values: In<'a, V>,
     pub pieces: In<'a, f64>,
     pub backwards: u64,
 }
 
-impl Tiles<'_> {
+impl<V: Stored> Tiles<'_, V> {
     /// No matrix.
     pub fn empty() -> Self {
         Self {
@@ -198,7 +226,7 @@ impl Tiles<'_> {
         };
         let factors: [_; N] = from_fn(|slot| x.reload(columns[slot] as usize));
         for slot in 0..N {
-            products.set(lane as usize + slot * WARP_SIZE, values[slot] * factors[slot]);
+            products.set(lane as usize + slot * WARP_SIZE, values[slot].widened() * factors[slot]);
         }
         sync_warp();
     }
@@ -218,7 +246,7 @@ impl Tiles<'_> {
             let factors: [_; N] = from_fn(|slot| x.reload(columns[slot] as usize));
             for slot in 0..N {
                 let factor = if at <= last { factors[slot] } else { 0.0 };
-                sums = from_fn(|row| fma(values[row][slot], factor, sums[row]));
+                sums = from_fn(|row| fma(values[row][slot].widened(), factor, sums[row]));
                 at += WARP_SIZE as u32;
             }
         }
@@ -239,7 +267,7 @@ fn slots<const N: usize>(first: u32, last: u32) -> [u32; N] {
 
 /// This lane's share of the product of `x` with `count` entries from `first` on.
 #[inline(always)]
-fn lane_product(columns: In<u32>, values: In<f64>, x: In<f64>, first: u32, count: u32) -> f64 {
+fn lane_product(columns: In<u32>, values: In<impl Stored>, x: In<f64>, first: u32, count: u32) -> f64 {
     let (mut at, last) = (first + lane_id() as u32, first + count - 1);
     let mut sum = 0.0;
     while at <= last {
@@ -248,7 +276,7 @@ fn lane_product(columns: In<u32>, values: In<f64>, x: In<f64>, first: u32, count
         let values: [_; SLOTS] = from_fn(|slot| values.stream(entries[slot] as usize));
         let factors: [_; SLOTS] = from_fn(|slot| x.reload(columns[slot] as usize));
         for slot in 0..SLOTS {
-            sum = fma(if at <= last { values[slot] } else { 0.0 }, factors[slot], sum);
+            sum = fma(if at <= last { values[slot].widened() } else { 0.0 }, factors[slot], sum);
             at += WARP_SIZE as u32;
         }
     }

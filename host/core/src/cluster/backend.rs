@@ -193,8 +193,8 @@ impl<K: BorderKernels> Kernels for Distributed<K> {
         if self.is_halted() {
             return Ok(());
         }
-        let Relaxation { product, b, weights, base, factor } = step;
-        let with = |product| Relaxation::<K> { product, b, weights, base, factor };
+        let Relaxation { product, b, weights, base, factor, .. } = step;
+        let with = |product| Relaxation::<K> { product, rounded: None, b, weights, base, factor };
         let Some((a, x)) = product else {
             return if K::length(y) == 0 { Ok(()) } else { self.own.relax(with(None), y) };
         };
@@ -222,7 +222,8 @@ impl<K: BorderKernels> Kernels for Distributed<K> {
             k.product(&a.local, x, y, other, Recurrence::EMPTY)?;
             k.scalars().map(|scalars| inside = scalars.sums())
         };
-        let terms = Relaxation { product: None, b: None, weights: None, base: None, factor: -1.0 };
+        let terms =
+            Relaxation { product: None, rounded: None, b: None, weights: None, base: None, factor: -1.0 };
         let step = BorderStep { x, terms, other: Some((other, self.scalars[Register::SCALE])) };
         let (border, waited) = a.multiply(&mut self.own, &self.ranks, step, y, &mut inner)?;
         self.seconds_waiting += waited;

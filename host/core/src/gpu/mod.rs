@@ -16,6 +16,7 @@ pub use array::{CallerStream, DeviceArray, DeviceSlice, DeviceSliceMut, not_on_a
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::{Arch, Plain};
 pub use launch::Graph;
+pub(crate) use staging::is_large;
 pub use timer::Event;
 
 use self::driver::{Driver, ModuleName};

@@ -14,12 +14,12 @@ use crate::Result;
 use crate::report::Cost;
 
 const SLOTS: usize = 4;
-/// Bytes in a slot, and in one thread's share of it.
-const SLOT: usize = 4 << 20;
+/// Bytes in a slot, and in one thread's share of it. Each slot costs calls of the driver, and a wait for all threads.
+const SLOT: usize = 8 << 20;
 const SHARE: usize = 256 << 10;
 
-pub(super) fn is_large<T>(values: &[T]) -> bool {
-    size_of_val(values) >= SLOT / 2
+pub fn is_large<T>(values: &[T]) -> bool {
+    size_of_val(values) >= 8 * SHARE
 }
 
 pub(super) struct Ring {
@@ -37,6 +37,11 @@ impl Drop for Ring {
 
 fn copy(to: &mut [u8], from: &[u8]) {
     to.par_chunks_mut(SHARE).zip(from.par_chunks(SHARE)).for_each(|(to, from)| to.copy_from_slice(from));
+}
+
+fn is_zero(bytes: &[u8]) -> bool {
+    let is_zero = |part: &[u8]| part.iter().fold(0, |any, byte| any | byte) == 0;
+    is_zero(&bytes[..4096]) && bytes.par_chunks(SHARE).all(is_zero)
 }
 
 impl Ring {
@@ -83,9 +88,12 @@ impl Stream {
     pub(super) fn write_in_stages<T: Plain>(&self, to: Out<T>, from: &[T]) -> Result<()> {
         assert_eq!(to.len(), from.len());
         // SAFETY: plain values have no padding.
-        let (to, from) = (to.address() as usize, unsafe {
-            slice::from_raw_parts(from.as_ptr().cast(), size_of_val(from))
-        });
+        let from = unsafe { slice::from_raw_parts(from.as_ptr().cast(), size_of_val(from)) };
+        // Most starting guesses are.
+        if is_zero(from) {
+            return self.fill_bytes(to, 0);
+        }
+        let to = to.address() as usize;
         self.with_ring("upload", from.len(), |ring| ring.write(self, to, from))
     }
 

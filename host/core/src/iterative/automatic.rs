@@ -73,6 +73,10 @@ impl<K: Coarsening> Precondition<K, Assembled<K>> for Automatic<K> {
         }
     }
 
+    fn would_refresh(&self, k: &K) -> bool {
+        matches!(&self.state, State::Multigrid(multigrid) if multigrid.would_refresh(k))
+    }
+
     fn is_failing(&self, pace: Pace) -> bool {
         matches!(&self.state, State::Multigrid(multigrid) if multigrid.is_failing(pace))
     }

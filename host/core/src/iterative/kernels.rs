@@ -9,6 +9,7 @@ use std::sync::Arc;
 use hotloop_device::Plain;
 pub use hotloop_device::sparse::recurrence::{Recurrence, Register};
 pub use hotloop_device::sparse::scalars::Scalars;
+use hotloop_device::sparse::tiles::Rounded;
 pub use hotloop_device::sparse::vectors::NormSums;
 
 use super::pattern::Pattern;
@@ -16,6 +17,8 @@ use crate::Result;
 use crate::matrix::{Csr, zeroed};
 
 pub type Vector<K> = <K as Kernels>::Array<f64>;
+/// A matrix's values in 32 bits, if they are kept so too.
+pub type RoundedValues<K> = Option<<K as Kernels>::Array<Rounded>>;
 
 /// What a matrix is laid out for.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +32,8 @@ pub enum Purpose {
 /// `base + factor weights (b - A x)`. What is absent is zero, but for `weights`, which is one.
 pub struct Relaxation<'a, K: Kernels> {
     pub product: Option<(&'a K::Matrix, &'a Vector<K>)>,
+    /// Stands in for the values of `A`.
+    pub rounded: Option<&'a K::Array<Rounded>>,
     pub b: Option<&'a Vector<K>>,
     pub weights: Option<&'a Vector<K>>,
     pub base: Option<&'a Vector<K>>,
@@ -38,7 +43,7 @@ pub struct Relaxation<'a, K: Kernels> {
 impl<'a, K: Kernels> Relaxation<'a, K> {
     /// `A x`.
     pub fn product(a: &'a K::Matrix, x: &'a Vector<K>) -> Self {
-        Self { product: Some((a, x)), b: None, weights: None, base: None, factor: -1.0 }
+        Self { product: Some((a, x)), rounded: None, b: None, weights: None, base: None, factor: -1.0 }
     }
 
     /// `b - A x`.
@@ -48,7 +53,11 @@ impl<'a, K: Kernels> Relaxation<'a, K> {
 
     /// `factor weights b`.
     pub fn scaled(factor: f64, weights: Option<&'a Vector<K>>, b: &'a Vector<K>) -> Self {
-        Self { product: None, b: Some(b), weights, base: None, factor }
+        Self { product: None, rounded: None, b: Some(b), weights, base: None, factor }
+    }
+
+    pub fn with(self, rounded: &'a RoundedValues<K>) -> Self {
+        Self { rounded: rounded.as_ref(), ..self }
     }
 }
 
@@ -142,6 +151,15 @@ pub trait Kernels: Sized + Send + 'static {
     /// Runs `work` to its end. A GPU's report then lists it under `name`.
     fn measured(&mut self, name: &'static str, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()>;
 
+    /// Whether products with `a` are faster with its values in 32 bits.
+    fn gains_by_rounding(&self, _a: &Self::Matrix) -> bool {
+        false
+    }
+    /// Brings `rounded` up to date, for a matrix that gains by it.
+    fn round(&mut self, _a: &Self::Matrix, _rounded: &mut RoundedValues<Self>) -> Result<()> {
+        Ok(())
+    }
+
     fn relax(&mut self, step: Relaxation<Self>, y: &mut Vector<Self>) -> Result<()>;
     /// `y = A x`, then the sums of `y` with `other`.
     fn product(
@@ -202,6 +220,11 @@ pub trait Local: Kernels<Matrix = Sparse<Self>> {
 
     /// About how many multigrid iterations take as long as setting up a hierarchy on the host.
     const HOST_SETUP_ITERATIONS: f64;
+    /// After so many on a shuffled mesh, renumbering it would have paid for itself.
+    const RENUMBERING_ITERATIONS: u32;
+
+    /// Another on the same processor.
+    fn sibling(&self) -> Result<Self>;
 
     fn place(&self, pattern: &Arc<Pattern>) -> Result<Self::Pattern>;
     fn place_pattern_of(&self, a: &Csr) -> Result<Self::Pattern>;

@@ -9,6 +9,7 @@
 //! | `krylov`, `multigrid` | The methods, and a preconditioner. Neither knows the other |
 //! | `automatic` | The choice between preconditioners |
 //! | `norm`, `outer` | Residuals, restarts and the verdict |
+//! | `ordering`, `serial` | A better order of the rows, and a solver on one processor |
 //! | `solver`, `spmv` | What callers hold |
 
 mod automatic;
@@ -21,10 +22,12 @@ pub(crate) mod multigrid;
 pub(crate) mod near_null_space;
 mod norm;
 pub(crate) mod operator;
+mod ordering;
 pub(crate) mod outer;
 pub(crate) mod pattern;
 mod preconditioner;
 mod residual;
+mod serial;
 pub(crate) mod solver;
 mod spmv;
 

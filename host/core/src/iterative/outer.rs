@@ -51,6 +51,7 @@ pub struct OuterLoop<K: Coarsening> {
     /// Those of the diagonal, once it has been inverted for the present values.
     signs: Option<Signs>,
     is_preconditioner_current: bool,
+    has_iterated: bool,
     /// What the latest setup of the preconditioner took.
     pub seconds_setting_up: f64,
     b: Vector<K>,
@@ -106,6 +107,7 @@ impl<K: Coarsening> OuterLoop<K> {
             needs_definite,
             signs: None,
             is_preconditioner_current: false,
+            has_iterated: false,
             seconds_setting_up: 0.0,
             b: k.zeros(n)?,
             x: k.zeros(n)?,
@@ -160,6 +162,18 @@ impl<K: Coarsening> OuterLoop<K> {
         self.preconditioner.coarse_sizes().into_iter().map(|size| size[1]).collect()
     }
 
+    /// Whether the next solve will refresh the preconditioner, if it iterates as the last did.
+    pub fn expects_refresh(&self) -> bool {
+        self.has_iterated && !self.is_preconditioner_current && self.preconditioner.would_refresh(&self.k)
+    }
+
+    /// Does that now, and gives its time.
+    pub fn refresh_ahead(&mut self) -> Result<Phases> {
+        let mut seconds = Phases::default();
+        self.invert_diagonal(&mut seconds)?;
+        self.update_preconditioner(false, &mut seconds).map(|_| seconds)
+    }
+
     pub fn solve(&mut self, caller: &mut dyn Caller<K>, controls: &Controls) -> Result<Outcome> {
         let (started, mut seconds) = (Instant::now(), Phases::default());
         caller.load(&mut self.k, &mut self.b, &mut self.x)?;
@@ -185,6 +199,7 @@ impl<K: Coarsening> OuterLoop<K> {
         if residual > 0.0 && (residual >= target.plain || controls.min_iterations > 0) {
             outcome.stop = self.converge(caller, (norm, target), controls, &mut outcome)?;
         }
+        self.has_iterated = outcome.iterations > 0;
         norm.restore(&mut self.equations())?;
         caller.store(&mut self.k, &self.x)?;
         // Outside the range of doubles, x is not what was measured.
@@ -231,19 +246,20 @@ impl<K: Coarsening> OuterLoop<K> {
         Ok(*self.signs.insert(signs))
     }
 
-    fn update_preconditioner(&mut self, was_failing: bool, outcome: &mut Outcome) -> Result<()> {
-        let setup_seconds = |outcome: &Outcome| outcome.seconds.get(Phase::Setup).unwrap_or(0.0);
+    /// Gives the number of setups that it took.
+    fn update_preconditioner(&mut self, was_failing: bool, seconds: &mut Phases) -> Result<u32> {
+        let setup_seconds = |seconds: &Phases| seconds.get(Phase::Setup).unwrap_or(0.0);
         // A failed update may have freed what the recording points to.
-        let (recording, before) = (self.recording.take(), setup_seconds(outcome));
+        let (recording, before) = (self.recording.take(), setup_seconds(seconds));
         self.is_preconditioner_current = false;
-        if self.preconditioner.update(&mut self.k, &self.a, was_failing, &mut outcome.seconds)? {
-            outcome.setups += u32::from(!self.preconditioner.is_diagonal());
-            self.seconds_setting_up = setup_seconds(outcome) - before;
+        let is_new = self.preconditioner.update(&mut self.k, &self.a, was_failing, seconds)?;
+        if is_new {
+            self.seconds_setting_up = setup_seconds(seconds) - before;
         } else {
             self.recording = recording;
         }
         self.is_preconditioner_current = true;
-        Ok(())
+        Ok(u32::from(is_new && !self.preconditioner.is_diagonal()))
     }
 
     /// Runs and restarts until the recomputed residual settles the matter.
@@ -262,7 +278,7 @@ impl<K: Coarsening> OuterLoop<K> {
             return Ok(Stop::Indefinite);
         }
         if !self.is_preconditioner_current {
-            self.update_preconditioner(false, outcome)?;
+            outcome.setups += self.update_preconditioner(false, &mut outcome.seconds)?;
         }
         let mut residual =
             target.worst(ResidualNorms { plain: outcome.residual, scaled: outcome.scaled_residual });
@@ -296,7 +312,7 @@ impl<K: Coarsening> OuterLoop<K> {
             let stop = match end.status {
                 status::RUNNING if is_hopeless => Stop::TooSlow,
                 status::RUNNING => {
-                    self.update_preconditioner(true, outcome)?;
+                    outcome.setups += self.update_preconditioner(true, &mut outcome.seconds)?;
                     continue;
                 }
                 _ if residual < target.plain || residual == 0.0 => return Ok(Stop::Converged),
@@ -321,7 +337,7 @@ impl<K: Coarsening> OuterLoop<K> {
             }
             self.preconditioner.give_way();
             self.recording = None;
-            self.update_preconditioner(false, outcome)?;
+            outcome.setups += self.update_preconditioner(false, &mut outcome.seconds)?;
             let did_harm = may_do_harm && (!residual.is_finite() || residual > before);
             if let Some(safe_x) = self.safe_x.take().filter(|_| did_harm) {
                 self.k.relax(Relaxation::scaled(1.0, None, &safe_x), &mut self.x)?;

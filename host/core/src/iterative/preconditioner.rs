@@ -36,6 +36,11 @@ pub trait Precondition<K: Kernels, A>: Send {
         Ok(false)
     }
 
+    /// Whether the next update is a refresh that takes a while, and no setup.
+    fn would_refresh(&self, _k: &K) -> bool {
+        false
+    }
+
     /// Whether a run goes so badly that it should stop for an update.
     fn is_failing(&self, _pace: Pace) -> bool {
         false

@@ -1,15 +1,12 @@
 //! The solver that callers keep: a pattern once, then values and right-hand sides many times.
 
-use hotloop_device::{In, Out};
-
 use super::controls::{Controls, Method, Outcome, Preconditioner};
 use super::cpu::CpuKernels;
 use super::gpu::GpuKernels;
-use super::kernels::{Local, Vector};
-use super::multigrid::Coarsening;
-use super::near_null_space::{self, NearNullSpace, Nodes};
-use super::outer::{Caller, OuterLoop};
-use crate::gpu::{Buffer, CallerStream, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};
+use super::kernels::Kernels;
+use super::near_null_space::{self, NearNullSpace};
+use super::serial::{OnDevice, OnHost, Serial};
+use crate::gpu::{CallerStream, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};
 use crate::matrix::{Csr, Dense, LduMap, LduPattern, LduValues};
 use crate::process::with_threads;
 use crate::{Backend, Error, Remedy, Result};
@@ -64,10 +61,9 @@ impl Solver {
     pub fn new(backend: &Backend, a: &Csr, method: Method, preconditioner: Preconditioner) -> Result<Self> {
         with_threads(|| {
             check_matrix(a, method)?;
-            let mut solver = Self::for_pattern(backend, a, method, preconditioner)?;
-            on_either!(&mut solver.on, serial => if serial.solver.may_coarsen() {
-                serial.solver.a.near_null_space = NearNullSpace::of_pattern(a)?;
-            });
+            let space =
+                if preconditioner == Preconditioner::Jacobi { None } else { NearNullSpace::of_pattern(a)? };
+            let mut solver = Self::for_pattern(backend, a, space, method, preconditioner)?;
             solver.set_values(a.values()).map(|()| solver)
         })
     }
@@ -81,22 +77,25 @@ impl Solver {
     ) -> Result<Self> {
         with_threads(|| {
             let (map, a) = LduMap::new(pattern)?;
-            Ok(Self { ldu: Some(map), ..Self::for_pattern(backend, &a, method, preconditioner)? })
+            Ok(Self { ldu: Some(map), ..Self::for_pattern(backend, &a, None, method, preconditioner)? })
         })
     }
 
     fn for_pattern(
         backend: &Backend,
         a: &Csr,
+        space: Option<NearNullSpace>,
         method: Method,
         preconditioner: Preconditioner,
     ) -> Result<Self> {
         let on = match backend {
-            Backend::Cpu => OnBackend::Cpu(Serial::new(CpuKernels::default(), a, method, preconditioner)?),
+            Backend::Cpu => {
+                OnBackend::Cpu(Serial::new(CpuKernels::default(), a, space, (method, preconditioner))?)
+            }
             Backend::Gpu(gpu) => {
                 // Iterations are recorded from their stream, so no other solver may use it.
                 let k = GpuKernels::new(&Stream::of(gpu).fork()?)?;
-                OnBackend::Gpu(Serial::new(k, a, method, preconditioner)?)
+                OnBackend::Gpu(Serial::new(k, a, space, (method, preconditioner))?)
             }
         };
         Ok(Self { on, method, rows: a.rows(), nnz: a.nnz(), ldu: None })
@@ -110,12 +109,7 @@ impl Solver {
     /// [`rigid_body_modes`](super::rigid_body_modes). Without them it takes the translations, if the pattern shows nodes.
     pub fn set_near_null_space(&mut self, vectors: Dense) -> Result<()> {
         near_null_space::check_vectors(&vectors, self.rows)?;
-        on_either!(&mut self.on, serial => {
-            let found = serial.solver.a.near_null_space.take().map(|space| space.nodes);
-            let nodes = found.unwrap_or_else(|| Nodes::regular(0..self.rows, 1));
-            serial.solver.set_near_null_space(Some(NearNullSpace { nodes, vectors }))
-        });
-        Ok(())
+        with_threads(|| on_either!(&mut self.on, serial => serial.set_near_null_space(vectors)))
     }
 
     /// The one that is now in use, which is never [`Preconditioner::Auto`].
@@ -136,17 +130,18 @@ impl Solver {
     /// New values in CSR order. Their symmetry is not tested again; the final residual still is.
     pub fn set_values(&mut self, values: &[f64]) -> Result<()> {
         check_values(values.len(), self.nnz)?;
-        with_threads(|| on_either!(&mut self.on, serial => serial.set_values(values)))
+        with_threads(
+            || on_either!(&mut self.on, serial => serial.set_values(|k, own| k.write(own, 0, values))),
+        )
     }
 
     /// As [`Solver::set_values`], from the card that the solver runs on. The array is free again on return.
     pub fn set_values_on_device(&mut self, values: DeviceSlice<f64>, stream: CallerStream) -> Result<()> {
         check_values(values.len(), self.nnz)?;
-        let solver = self.on_device(stream)?;
-        let own = solver.k.stream().clone();
+        let serial = self.on_device(stream)?;
+        let own = serial.solver.k.stream().clone();
         let values = own.view(values)?;
-        solver.values_have_changed();
-        own.copy(solver.a.matrix.values.output(), values)?;
+        serial.set_values(|_, to| own.copy(to.output(), values))?;
         own.synchronize()
     }
 
@@ -171,9 +166,10 @@ impl Solver {
     /// [`Outcome::stop`]. The preconditioner is brought up to date first, if any iteration is needed.
     pub fn solve(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome> {
         self.check(b.len(), x.len(), controls)?;
-        with_threads(
-            || on_either!(&mut self.on, serial => serial.solver.solve(&mut OnHost { b, x }, controls)),
-        )
+        with_threads(|| match &mut self.on {
+            OnBackend::Cpu(serial) => serial.solve(&mut OnHost { b, x }, controls),
+            OnBackend::Gpu(serial) => serial.solve_from_host(b, x, controls),
+        })
     }
 
     /// As [`Solver::solve`], with `b` and `x` on the card that the solver runs on. Neither crosses the bus.
@@ -199,17 +195,17 @@ impl Solver {
         stream: CallerStream,
     ) -> Result<Outcome> {
         self.check(b.len(), x.len(), controls)?;
-        let solver = self.on_device(stream)?;
+        let serial = self.on_device(stream)?;
         with_threads(|| {
-            let own = solver.k.stream();
+            let own = serial.solver.k.stream();
             let mut caller = OnDevice { b: own.view(b)?, x: own.view_mut(x)? };
-            solver.solve(&mut caller, controls)
+            serial.solve(&mut caller, controls)
         })
     }
 
-    fn on_device(&mut self, stream: CallerStream) -> Result<&mut OuterLoop<GpuKernels>> {
+    fn on_device(&mut self, stream: CallerStream) -> Result<&mut Serial<GpuKernels>> {
         let OnBackend::Gpu(serial) = &mut self.on else { return Err(not_on_a_card()) };
-        serial.solver.k.stream().follow(stream).map(|()| &mut serial.solver)
+        serial.solver.k.stream().follow(stream).map(|()| &mut **serial)
     }
 
     fn check(&self, b: usize, x: usize, controls: &Controls) -> Result<()> {
@@ -254,76 +250,4 @@ pub fn check_vectors([b, x]: [usize; 2], rows: usize) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// A solver on one processor.
-struct Serial<K: Local + Coarsening> {
-    solver: OuterLoop<K>,
-    /// Where each entry lies in the LDU arrays, and room for those, end to end.
-    ldu: Option<(K::Array<u32>, Vector<K>)>,
-}
-
-impl<K: Local + Coarsening> Serial<K> {
-    fn new(k: K, a: &Csr, method: Method, preconditioner: Preconditioner) -> Result<Box<Self>> {
-        let pattern = k.place_pattern_of(a)?;
-        Ok(Box::new(Self { solver: OuterLoop::new(k, pattern, method, preconditioner)?, ldu: None }))
-    }
-
-    fn set_values(&mut self, values: &[f64]) -> Result<()> {
-        self.solver.values_have_changed();
-        self.solver.k.write(&mut self.solver.a.matrix.values, 0, values)
-    }
-
-    /// `sources` is the same in every call.
-    fn set_ldu_values(&mut self, sources: &[u32], values: &LduValues, sums: &[f64]) -> Result<()> {
-        self.solver.values_have_changed();
-        let (k, faces) = (&mut self.solver.k, values.upper.len());
-        let (sources, staged) = match &mut self.ldu {
-            Some(ldu) => ldu,
-            None => {
-                self.ldu.insert((k.upload(sources)?, k.zeros(values.diag.len() + sums.len() + 2 * faces)?))
-            }
-        };
-        let mut used = 0;
-        for part in [values.diag, sums, values.upper].into_iter().chain(values.lower) {
-            k.write(staged, used, part)?;
-            used += part.len();
-        }
-        // Without a lower triangle, the upper one stands in for it.
-        k.gather(sources, staged, (used, faces), &mut self.solver.a.matrix.values)
-    }
-}
-
-struct OnHost<'a> {
-    b: &'a [f64],
-    x: &'a mut [f64],
-}
-
-impl<K: Local + Coarsening> Caller<K> for OnHost<'_> {
-    fn load(&mut self, k: &mut K, b: &mut Vector<K>, x: &mut Vector<K>) -> Result<()> {
-        k.write(b, 0, self.b)?;
-        k.write(x, 0, self.x)
-    }
-
-    fn store(&mut self, k: &mut K, x: &Vector<K>) -> Result<()> {
-        k.read(self.x, x)
-    }
-}
-
-/// The arrays are copied within the card, since a recorded iteration holds the addresses of the solver's own.
-struct OnDevice<'a> {
-    b: In<'a, f64>,
-    x: Out<'a, f64>,
-}
-
-impl Caller<GpuKernels> for OnDevice<'_> {
-    fn load(&mut self, k: &mut GpuKernels, b: &mut Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
-        k.stream().copy(b.output(), self.b)?;
-        k.stream().copy(x.output(), self.x.as_input())
-    }
-
-    fn store(&mut self, k: &mut GpuKernels, x: &Buffer<f64>) -> Result<()> {
-        k.stream().copy(self.x, x.input())?;
-        k.wait()
-    }
 }

@@ -1,6 +1,7 @@
 //! Starting the driver, and a card's context and kernels.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ffi::CString;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::{env, ptr};
 
@@ -23,6 +24,9 @@ const MODULES: &[(ModuleName, u32, &str)] = include!(concat!(env!("OUT_DIR"), "/
 /// The driver that first had all that this file calls, and the one that first read the sm_90 PTX.
 const OLDEST_DRIVER: (u32, u32) = (11, 4);
 const OLDEST_SM90_DRIVER: (u32, u32) = (11, 8);
+/// The one that first compiled a module's kernels on several threads.
+const OLDEST_SPLITTING_DRIVER: (u32, u32) = (13, 0);
+const COMPILER_THREADS: usize = 8;
 
 /// The generation of the process that started the driver.
 static STARTED_IN: OnceLock<u32> = OnceLock::new();
@@ -174,9 +178,28 @@ impl Loaded {
         if let Some(module) = modules.get(&(name, alone)) {
             return Ok(module);
         }
-        let module =
-            Module::from_ptx(text.concat(), &[]).during(format_args!("compile the {} kernels", name.0))?;
+        let module = self.compile(name, &text.concat())?;
         Ok(*modules.entry((name, alone)).or_insert(Box::leak(Box::new(module))))
+    }
+
+    /// The machine code is the same on any number of threads.
+    fn compile(&self, name: ModuleName, ptx: &str) -> Result<Module> {
+        const SPLIT_COMPILE: u32 = 34;
+        let (ptx, mut module) = (CString::new(ptx).expect("PTX is text"), ptr::null_mut());
+        let (mut option, mut threads) = (SPLIT_COMPILE, ptr::without_provenance_mut(COMPILER_THREADS));
+        let options = u32::from(self.card.driver_version >= OLDEST_SPLITTING_DRIVER);
+        call!(
+            format_args!("compile the {} kernels", name.0),
+            cuModuleLoadDataEx(
+                &mut module,
+                ptx.as_ptr().cast(),
+                options,
+                (&raw mut option).cast(),
+                &mut threads
+            )
+        )?;
+        // SAFETY: a `Module` is this handle and nothing else, as the sizes show. cust has no such option.
+        Ok(unsafe { std::mem::transmute::<sys::CUmodule, Module>(module) })
     }
 
     pub fn function(&self, entry: Entry) -> Result<&'static Function<'static>> {

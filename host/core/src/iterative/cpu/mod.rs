@@ -209,7 +209,7 @@ impl Kernels for CpuKernels {
         if self.is_halted() {
             return Ok(());
         }
-        let Relaxation { product, b, weights, base, factor } = step;
+        let Relaxation { product, b, weights, base, factor, .. } = step;
         run(chunks(y, product.map_or(CHUNK, |(a, _)| a.layout.band())), |(at, y)| {
             match product {
                 Some((a, x)) => multiply_rows(a, x, &at, y),
@@ -352,6 +352,11 @@ impl Local for CpuKernels {
     type Layout = Layout;
 
     const HOST_SETUP_ITERATIONS: f64 = 25.0;
+    const RENUMBERING_ITERATIONS: u32 = 0;
+
+    fn sibling(&self) -> Result<Self> {
+        Ok(Self::default())
+    }
 
     fn place(&self, pattern: &Arc<Pattern>) -> Result<Arc<Pattern>> {
         Ok(pattern.clone())

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use hotloop_device::In;
-use hotloop_device::sparse::tiles::{PAGES, Tile, Tiles};
+use hotloop_device::sparse::tiles::{PAGES, Stored, Tile, Tiles};
 use hotloop_device::sparse::tiling::{
     BAND_ROWS, CutBands, DescribeTiles, LONGEST_WHOLE_ROW, MarkRows, NarrowTiles, PIECE_ENTRIES, tally,
 };
@@ -53,7 +53,13 @@ impl Layout {
     }
 
     /// `pieces` has the sums of this matrix's pieces.
-    pub fn by_tiles<'a>(&'a self, values: &'a Buffer<f64>, pieces: In<'a, f64>, backwards: u32) -> Tiles<'a> {
+    pub fn by_tiles<'a, V: Stored>(
+        &'a self,
+        values: &'a Buffer<V>,
+        pieces: In<'a, f64>,
+        backwards: u32,
+    ) -> Tiles<'a, V> {
+        assert_eq!(values.len(), self.nnz());
         let Tiling { tiles, pages, narrow, starts, .. } = self.tiling();
         Tiles {
             tiles: tiles.input(),

@@ -10,7 +10,7 @@ use hotloop_device::sparse::hierarchy::{
     DENSE_ORDER, HELD_ENTRIES, Interpolate, Invert, InvertDiagonal, JacobiMatrix, MOST_PASSES,
     MultiplyMatrices, Weigh,
 };
-use hotloop_device::sparse::products::{Product, Relax};
+use hotloop_device::sparse::products::{Product, Relax, RoundValues};
 use hotloop_device::sparse::tiles::{MultiplyPieces, Tiles};
 use hotloop_device::sparse::vectors::{Dot, Fill, Gather, SumNorms, UpdateDirection, UpdateResidual};
 use hotloop_device::{In, Out, Plain};
@@ -20,7 +20,7 @@ pub use self::pattern::{CardPattern, scan};
 use self::queue::{Queue, Recording, Sums};
 use super::kernels::{
     Batches, DirectionUpdate, Interpolation, Kernels, Local, NormSums, Purpose, Recurrence, Register,
-    Relaxation, ResidualUpdate, Scalars, Sparse,
+    Relaxation, ResidualUpdate, RoundedValues, Scalars, Sparse,
 };
 use super::pattern::Pattern;
 use crate::Result;
@@ -186,9 +186,29 @@ impl Kernels for GpuKernels {
         gpu.measure(name, self.queue.cost, || gpu.synchronize())
     }
 
+    /// One that is small beside the cache is not bound by the memory's speed. The pieces of huge rows are never rounded.
+    fn gains_by_rounding(&self, a: &Sparse<Self>) -> bool {
+        64 * a.values.len() >= self.stream().card().l2_bytes && a.layout.tiling().pieces().is_empty()
+    }
+
+    fn round(&mut self, a: &Sparse<Self>, rounded: &mut RoundedValues<Self>) -> Result<()> {
+        if !self.gains_by_rounding(a) {
+            return Ok(());
+        }
+        let nnz = a.values.len();
+        self.queue.charge(Cost { bytes: 12.0 * nnz as f64, flops: 0.0 });
+        let rounded = match rounded {
+            Some(rounded) => rounded,
+            None => rounded.insert(self.stream().allocate(nnz)?),
+        };
+        assert_eq!(rounded.len(), nnz);
+        self.stream()
+            .launch_for(nnz.div_ceil(2), RoundValues { values: a.values.input(), rounded: rounded.output() })
+    }
+
     fn relax(
         &mut self,
-        Relaxation { product, b, weights, base, factor }: Relaxation<Self>,
+        Relaxation { product, rounded, b, weights, base, factor }: Relaxation<Self>,
         y: &mut Vector,
     ) -> Result<()> {
         let (rows, backwards) = (y.len(), self.queue.direction());
@@ -214,6 +234,13 @@ impl Kernels for GpuKernels {
             gate,
             factor,
         };
+        if let Some(((a, _), values)) = product.zip(rounded) {
+            let Relax { x, b, weights, base, y, gate, .. } = step;
+            let a = a.layout.by_tiles(values, self.pieces.input(), backwards);
+            self.queue.charge(Cost { bytes: -4.0 * values.len() as f64, flops: 0.0 });
+            self.queue.release(&self.sums)?;
+            return self.queue.launch_resident(threads, Relax { a, x, b, weights, base, y, gate, factor });
+        }
         if is_small && self.queue.is_recording() {
             self.queue.hold(step);
             return Ok(());
@@ -371,6 +398,11 @@ impl Local for GpuKernels {
     type Layout = Layout;
 
     const HOST_SETUP_ITERATIONS: f64 = 1000.0;
+    const RENUMBERING_ITERATIONS: u32 = 500;
+
+    fn sibling(&self) -> Result<Self> {
+        Self::new(self.stream())
+    }
 
     fn place(&self, pattern: &Arc<Pattern>) -> Result<Arc<CardPattern>> {
         CardPattern::upload(self.stream(), pattern.cols, &pattern.offsets, &pattern.columns).map(Arc::new)
@@ -422,7 +454,8 @@ impl Local for GpuKernels {
         // About a lane for each entry in a row of `b`, and room for most rows of `c` in one pass.
         let lane_bits = lane_bits(
             (3 * b.layout.nnz() / (2 * b.layout.rows()).max(1))
-                .max(3 * c.layout.mean_length() / HELD_ENTRIES),
+                .max(3 * c.layout.mean_length() / HELD_ENTRIES)
+                .max(4),
         );
         let held = HELD_ENTRIES << lane_bits;
         let cuts = if c.layout.longest > MOST_PASSES * held { c.layout.nnz().div_ceil(held) } else { 0 };

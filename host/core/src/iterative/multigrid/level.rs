@@ -12,7 +12,7 @@ use super::aggregation::{Criteria, Pass};
 use super::coarsening::{Coarsening, Groups};
 use super::transfer::Transfer;
 use crate::Result;
-use crate::iterative::kernels::{Purpose, Relaxation, Vector};
+use crate::iterative::kernels::{Purpose, Relaxation, RoundedValues, Vector};
 use crate::iterative::near_null_space::NearNullSpace;
 use crate::iterative::operator::Assembled;
 
@@ -37,6 +37,9 @@ const FINE: Recipe = Recipe {
 };
 const COARSE: Recipe =
     Recipe { criteria: Criteria { threshold: 0.25, gaps: Pass::GAPS }, steps: CHEBYSHEV, is_symmetric: true };
+/// A first coarse level of so many rows gets one step. A second would cost a tenth of the cycle, and save less.
+const LARGE_LEVEL_ROWS: usize = 100_000;
+const LARGE: Recipe = Recipe { steps: &[1.9], ..COARSE };
 /// Where convection matters the eigenvalues fill a disc, on which only short steps are safe. The prolongator
 /// is then left unsmoothed, which keeps the coarse matrices diagonally dominant.
 const ASYMMETRIC: Recipe = Recipe { steps: &[1.5, 1.5], is_symmetric: false, ..COARSE };
@@ -52,8 +55,13 @@ impl Recipe {
         }
     }
 
-    fn below(self) -> Self {
-        if self.is_symmetric { COARSE } else { ASYMMETRIC }
+    /// For the next level, which has so many rows.
+    fn below(self, rows: usize) -> Self {
+        match self.is_symmetric {
+            true if self.steps == FINE.steps && rows >= LARGE_LEVEL_ROWS => LARGE,
+            true => COARSE,
+            false => ASYMMETRIC,
+        }
     }
 
     /// Groups the rows of `a`, or its nodes if it has any.
@@ -79,11 +87,19 @@ pub type Aggregator<'a, K> = dyn FnMut(&mut K, (&Assembled<K>, &Vector<K>), Reci
 /// One level and all below it. Its matrix belongs to the level above, or to the solver.
 pub enum MultigridLevel<K: Coarsening> {
     Inverse(K::Matrix),
-    Smoothed { steps: &'static [f64], weights: Vector<K>, scratch: Vector<K>, coarse: Option<Box<Coarse<K>>> },
+    Smoothed {
+        steps: &'static [f64],
+        weights: Vector<K>,
+        scratch: Vector<K>,
+        rounded: RoundedValues<K>,
+        coarse: Option<Box<Coarse<K>>>,
+    },
 }
 
 pub struct Coarse<K: Coarsening> {
     transfer: Transfer<K>,
+    rounded_p: RoundedValues<K>,
+    rounded_r: RoundedValues<K>,
     a: Assembled<K>,
     /// Those of `a` on all ranks.
     entries: usize,
@@ -111,9 +127,11 @@ impl<K: Coarsening> MultigridLevel<K> {
             let (mut transfer, pattern) = Transfer::new(k, &fine.pattern, groups, recipe.is_symmetric)?;
             let mut a = Assembled { near_null_space, ..Assembled::new(k, pattern)? };
             transfer.project(k, (fine, &weights), &mut a)?;
-            let level = Self::new(k, &a, recipe.below(), aggregator)?;
+            let level = Self::new(k, &a, recipe.below(a.order()), aggregator)?;
             coarse = Some(Box::new(Coarse {
                 transfer,
+                rounded_p: None,
+                rounded_r: None,
                 entries: k.all_entries(&a.pattern)?,
                 b: k.zeros(a.rows())?,
                 x: k.zeros(a.rows())?,
@@ -121,7 +139,13 @@ impl<K: Coarsening> MultigridLevel<K> {
                 level,
             }));
         }
-        Ok(Self::Smoothed { steps: recipe.steps, weights, scratch: k.zeros(fine.rows())?, coarse })
+        Ok(Self::Smoothed {
+            steps: recipe.steps,
+            weights,
+            scratch: k.zeros(fine.rows())?,
+            rounded: None,
+            coarse,
+        })
     }
 
     /// Those of this level and of each below it.
@@ -157,14 +181,31 @@ impl<K: Coarsening> MultigridLevel<K> {
         }
     }
 
+    /// Has later cycles read the present values in 32 bits, or with no matrix, the exact ones again.
+    pub fn round(&mut self, k: &mut K, a: Option<&K::Matrix>) -> Result<()> {
+        let Self::Smoothed { rounded, coarse, .. } = self else { return Ok(()) };
+        let mut round = |matrix: Option<&K::Matrix>, rounded: &mut RoundedValues<K>| match matrix {
+            Some(matrix) => k.round(matrix, rounded),
+            None => Ok(*rounded = None),
+        };
+        round(a, rounded)?;
+        let Some(coarse) = coarse.as_deref_mut() else { return Ok(()) };
+        round(a.and(Some(&coarse.transfer.p)), &mut coarse.rounded_p)?;
+        round(a.and(Some(&coarse.transfer.r)), &mut coarse.rounded_r)?;
+        coarse.level.round(k, a.and(Some(&coarse.a.matrix)))
+    }
+
     /// One V-cycle for `A x = b`, from zero.
     pub fn cycle(&mut self, k: &mut K, a: &K::Matrix, b: &Vector<K>, x: &mut Vector<K>) -> Result<()> {
-        let (steps, weights, scratch, coarse) = match self {
+        let (steps, weights, scratch, rounded, coarse) = match self {
             Self::Inverse(inverse) => return k.relax(Relaxation::product(inverse, b), x),
-            Self::Smoothed { steps, weights, scratch, coarse } => (*steps, Some(&*weights), scratch, coarse),
+            Self::Smoothed { steps, weights, scratch, rounded, coarse } => {
+                (*steps, Some(&*weights), scratch, &*rounded, coarse)
+            }
         };
         let smooth = |k: &mut K, factor, now: &Vector<K>, next: &mut Vector<K>| {
-            k.relax(Relaxation { weights, base: Some(now), factor, ..Relaxation::residual(a, now, b) }, next)
+            let residual = Relaxation::residual(a, now, b).with(rounded);
+            k.relax(Relaxation { weights, base: Some(now), factor, ..residual }, next)
         };
         // Each step writes the other vector, and the last must write `x`.
         let (mut now, mut next) = if coarse.is_some() { (x, scratch) } else { (scratch, x) };
@@ -174,13 +215,11 @@ impl<K: Coarsening> MultigridLevel<K> {
             swap(&mut now, &mut next);
         }
         if let Some(coarse) = coarse.as_deref_mut() {
-            k.relax(Relaxation::residual(a, now, b), next)?;
-            k.relax(Relaxation::product(&coarse.transfer.r, next), &mut coarse.b)?;
+            k.relax(Relaxation::residual(a, now, b).with(rounded), next)?;
+            k.relax(Relaxation::product(&coarse.transfer.r, next).with(&coarse.rounded_r), &mut coarse.b)?;
             coarse.level.cycle(k, &coarse.a.matrix, &coarse.b, &mut coarse.x)?;
-            k.relax(
-                Relaxation { base: Some(now), ..Relaxation::product(&coarse.transfer.p, &coarse.x) },
-                next,
-            )?;
+            let correction = Relaxation::product(&coarse.transfer.p, &coarse.x).with(&coarse.rounded_p);
+            k.relax(Relaxation { base: Some(now), ..correction }, next)?;
             swap(&mut now, &mut next);
         }
         for &factor in steps.iter().rev() {

@@ -11,6 +11,7 @@ mod level;
 mod on_cpu;
 mod on_gpu;
 mod rebuild;
+mod rounding;
 pub mod tentative;
 #[cfg(all(test, feature = "emulator"))]
 mod tests;
@@ -51,6 +52,7 @@ pub struct Multigrid<K: Coarsening> {
     finest: Option<MultigridLevel<K>>,
     is_known_symmetric: bool,
     recipe: Recipe,
+    is_rounded: bool,
     rule: RebuildRule,
 }
 
@@ -60,6 +62,7 @@ impl<K: Coarsening> Multigrid<K> {
             finest: None,
             is_known_symmetric,
             recipe: Recipe::finest(true, false),
+            is_rounded: false,
             rule: RebuildRule::default(),
         }
     }
@@ -72,13 +75,16 @@ impl<K: Coarsening> Multigrid<K> {
     fn set_up(&mut self, k: &mut K, a: &Assembled<K>) -> Result<()> {
         let is_symmetric = self.is_known_symmetric || k.is_symmetric(a, NEARLY_SYMMETRIC)?;
         self.recipe = Recipe::finest(is_symmetric, a.near_null_space.is_some());
-        self.finest = Some(MultigridLevel::new(k, a, self.recipe, &mut |k, a, recipe| recipe.choose(k, a))?);
-        self.rule = RebuildRule::default();
+        let mut finest = MultigridLevel::new(k, a, self.recipe, &mut |k, a, recipe| recipe.choose(k, a))?;
+        self.is_rounded = rounding::try_rounding(k, a, &mut finest)?;
+        (self.finest, self.rule) = (Some(finest), RebuildRule::default());
         Ok(())
     }
 
     fn refresh(&mut self, k: &mut K, a: &Assembled<K>) -> Result<()> {
-        self.finest.iter_mut().try_for_each(|level| level.refresh(k, a))
+        let Some(finest) = &mut self.finest else { return Ok(()) };
+        finest.refresh(k, a)?;
+        finest.round(k, self.is_rounded.then_some(&a.matrix))
     }
 }
 
@@ -99,7 +105,7 @@ impl<K: Coarsening> Precondition<K, Assembled<K>> for Multigrid<K> {
         seconds: &mut Phases,
     ) -> Result<bool> {
         self.rule.is_fresh = false;
-        let sets_up = was_failing || self.finest.is_none() || self.rule.is_due(k.setup_iterations());
+        let sets_up = was_failing || !self.would_refresh(k);
         if sets_up {
             // The old levels go first, to make room.
             self.finest = None;
@@ -110,6 +116,10 @@ impl<K: Coarsening> Precondition<K, Assembled<K>> for Multigrid<K> {
             seconds.time(Phase::Refresh, || k.measured("refresh", &mut |k| self.refresh(k, a)))?;
         }
         Ok(sets_up)
+    }
+
+    fn would_refresh(&self, k: &K) -> bool {
+        self.finest.is_some() && !self.rule.is_due(k.setup_iterations())
     }
 
     fn is_failing(&self, Pace { iterations, decades, max_iterations, .. }: Pace) -> bool {

@@ -3,11 +3,13 @@
 use hotloop_device::Arch;
 
 use super::aggregation::{ALONE, Aggregates, Criteria, MUTUAL, Pass};
-use super::galerkin_step;
+use super::{Multigrid, galerkin_step};
 use crate::gpu::Stream;
 use crate::iterative::gpu::{CardPattern, GpuKernels};
 use crate::iterative::kernels::{Kernels, Local, Purpose};
+use crate::iterative::operator::Assembled;
 use crate::iterative::pattern::Pattern;
+use crate::iterative::{Controls, Method, Preconditioner, Solver, Stop};
 use crate::matrix::Csr;
 use crate::{Backend, Gpu};
 
@@ -127,8 +129,48 @@ fn products_and_transposes_are_the_hosts(gpu: &Gpu) {
     }
 }
 
+/// A plate of `side` by `side` cells, held at one corner. The square in its middle conducts `contrast` times better.
+fn plate(side: u32, contrast: f64, scale: f64) -> Csr {
+    let (n, mut random, mut entries) = (side * side, fastrand::Rng::with_seed(6), vec![(0, 0, scale)]);
+    let is_inside = |i: u32| [i / side, i % side].iter().all(|at| (side / 4..side / 2).contains(at));
+    for i in 0..n {
+        for j in [i + 1, i + side].into_iter().filter(|&j| j < n && (j > i + 1 || j % side > 0)) {
+            let value =
+                scale * (1.0 + random.f64()) * if is_inside(i) && is_inside(j) { contrast } else { 1.0 };
+            entries.extend([(i, i, value), (j, j, value), (i, j, -value), (j, i, -value)]);
+        }
+    }
+    Csr::from_entries(n as usize, n as usize, entries).unwrap()
+}
+
+fn a_hierarchy_is_rounded_where_that_costs_no_iteration(gpu: &Gpu, side: u32) {
+    for (contrast, scale, is_rounded) in [(1e2, 1e-200, true), (1.0, 1e200, true), (1e9, 1.0, false)] {
+        let (a, mut k) = (plate(side, contrast, scale), GpuKernels::new(Stream::of(gpu)).unwrap());
+        let pattern = k.place_pattern_of(&a).unwrap();
+        let (mut placed, mut multigrid) = (Assembled::new(&mut k, pattern).unwrap(), Multigrid::new(true));
+        k.write(&mut placed.matrix.values, 0, a.values()).unwrap();
+        placed.invert_diagonal(&mut k).unwrap();
+        multigrid.set_up(&mut k, &placed).unwrap();
+        assert_eq!(multigrid.is_rounded, is_rounded, "{contrast:e}");
+    }
+    // The second values need the rounded copies refreshed.
+    let [host, card] = [Backend::Cpu, Backend::Gpu(gpu.clone())].map(|backend| {
+        let mut solver =
+            Solver::new(&backend, &plate(side, 1.0, 1e-200), Method::Pcg, Preconditioner::Amg).unwrap();
+        [1.0, 30.0].map(|contrast| {
+            let (b, controls) =
+                (vec![1.0; solver.rows()], Controls { tolerance: 1e-6, ..Controls::default() });
+            solver.set_values(plate(side, contrast, 1e-200).values()).unwrap();
+            let outcome = solver.solve(&b, &mut vec![0.0; b.len()], &controls).unwrap();
+            (outcome.stop, outcome.iterations)
+        })
+    });
+    assert!(host == card && card[1].0 == Stop::Converged, "{host:?} {card:?}");
+}
+
 #[test]
 fn in_the_emulator() {
+    a_hierarchy_is_rounded_where_that_costs_no_iteration(&Gpu::emulated(Arch::Sm80), 60);
     products_and_transposes_are_the_hosts(&Gpu::emulated(Arch::Sm90));
     a_card_coarsens_as_the_host_does(&Gpu::emulated(Arch::Sm70), 2500);
 }
@@ -136,6 +178,7 @@ fn in_the_emulator() {
 #[test]
 #[ignore = "needs a GPU"]
 fn on_a_gpu() {
+    a_hierarchy_is_rounded_where_that_costs_no_iteration(&Gpu::open(0).unwrap(), 500);
     products_and_transposes_are_the_hosts(&Gpu::open(0).unwrap());
     a_card_coarsens_as_the_host_does(&Gpu::open(0).unwrap(), 1_200_000);
 }
