@@ -12,6 +12,7 @@ All groups run by default. They need SciPy, and those on the card CuPy.
     complex   complex LU against real LU, on the patterns of `direct`
     pardiso   the CPU backend against MKL PARDISO (PyPI's pypardiso), on the first five
     multigrid twophase:160 cells layers, against AmgX on an H200; and tets with its coordinates
+    python    the installed Python package, against SciPy and CuPy, on tets and power at scale 0.05
     reading   Matrix Market files of those five, against scipy.io.mmread
 
 Naming problems leaves out the others. For cuDSS, CUDSS_DIR names the folder of
@@ -30,11 +31,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import package
 import scipy.io
 import scipy.sparse.linalg
 from factorisations import ERRORS, TIMES, Table, measure, with_phases
 from measure import Record, median_seconds, medians, seconds_of
-from multigrid import AMGX, time_multigrid
+from multigrid import AMGX, peak_bytes, time_multigrid
 from problems import (
     CUBES,
     IRREGULAR,
@@ -134,7 +136,8 @@ def multigrid(bench: Bench) -> None:
     is_comparable = "H200" in bench.info["device"] and problems.scale == 1
     for name in names:
         x = coordinates_of_tets(problems.scale) if name == "tets" else None
-        ours = time_multigrid(problems.matrix(name), x, on_card, bench.runs)
+        a = problems.matrix(name)
+        ours = time_multigrid(a, x, on_card, bench.runs)
         peer = AMGX.get(name) if is_comparable else None
         for work, parts in {
             "setup": ["setup"],
@@ -146,6 +149,18 @@ def multigrid(bench: Bench) -> None:
             theirs = sum(getattr(peer, part) for part in parts) if peer else None
             own = sum(getattr(ours, part) for part in parts)
             bench.row(f"{name}, {work}", own, "AmgX", theirs)
+        if on_card:
+            peak = peak_bytes(partial(time_multigrid, a, x, on_card, 1))
+            print(f"| {name}, peak memory on the card | {peak / 1e9:.2f} GB | | |")
+
+
+def python(bench: Bench) -> None:
+    names, problems = bench.problems({"tets": "cholesky", "power": "ldlt"}, 0.05)
+    for row in package.calls():
+        bench.row(*row)
+    for name in names:
+        for row in package.solvers(name, problems.matrix(name), name == "tets"):
+            bench.row(*row)
 
 
 def dense(bench: Bench) -> None:
@@ -298,6 +313,7 @@ def ensemble(bench: Bench) -> None:
 GROUPS = {
     "sparse": sparse,
     "multigrid": multigrid,
+    "python": python,
     "dense": dense,
     "direct": direct,
     "cubes": cubes,

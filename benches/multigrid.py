@@ -1,6 +1,8 @@
 """Times multigrid through the C interface, with the matrix already on its backend."""
 
 import ctypes
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_double, c_size_t, c_uint32, c_void_p
 from typing import Any, NamedTuple
 
@@ -53,6 +55,19 @@ class Outcome(ctypes.Structure):
 def call(function: str, *arguments: Any) -> None:
     if getattr(Hotloop.library, f"hotloop_iterative_{function}")(*arguments):
         raise Failure(Hotloop.library.hotloop_last_error().decode())
+
+
+def peak_bytes(work: Callable[[], Any]) -> int:
+    """By how far the card's free memory falls, read in a loop while `work` runs."""
+    from cupy.cuda.runtime import memGetInfo
+
+    before = least = memGetInfo()[0]
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work)
+        while not running.done():
+            least = min(least, memGetInfo()[0])
+        running.result()
+    return before - least
 
 
 def time_multigrid(a: Any, coordinates: Any, on_card: bool, runs: int) -> Figures:

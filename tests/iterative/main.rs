@@ -26,6 +26,7 @@ macro_rules! on_every_backend {
 mod choosing;
 mod command;
 mod files;
+mod observing;
 mod on_device;
 mod real;
 mod renumbering;

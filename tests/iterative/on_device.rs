@@ -1,6 +1,6 @@
 //! Solves whose vectors and values live on the card.
 
-use hotloop::gpu::{CallerStream, DeviceArray, DeviceSlice, DeviceSliceMut};
+use hotloop::gpu::{CallerStream, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMut};
 use hotloop::iterative::Method::{BiCgStab, Pcg};
 use hotloop::iterative::Preconditioner::{Amg, Jacobi};
 use hotloop::iterative::{Controls, Solver, Stop};
@@ -57,6 +57,50 @@ fn a_device_solve_gives_the_bits_of_a_host_solve_in_the_emulator() {
 #[ignore = "needs a GPU"]
 fn a_device_solve_gives_the_bits_of_a_host_solve_on_a_gpu() {
     gives_the_bits_of_a_host_solve(&crate::gpu(), 70);
+}
+
+fn of_card(backend: &Backend, offsets: &[u32], columns: &[u32], values: &[f64]) -> hotloop::Result<Solver> {
+    let [offsets, columns] =
+        [offsets, columns].map(|host| DeviceArray::from_slice(card(backend), host).unwrap());
+    let values = DeviceArray::from_slice(card(backend), values)?;
+    let a = DeviceCsr { offsets: offsets.as_slice(), columns: columns.as_slice(), values: values.as_slice() };
+    Solver::new_on_device(backend, a, Pcg, Amg, CallerStream::NONE)
+}
+
+fn a_matrix_from_the_card_is_checked_and_gives_the_same_bits(backend: &Backend, side: usize) {
+    for a in [Generator::TwoPhase(2 * side), Generator::Solid(side)].map(|kind| kind.sparse().unwrap()) {
+        let solvers =
+            [of_card(backend, a.offsets(), a.columns(), a.values()), Solver::new(backend, &a, Pcg, Amg)];
+        let [found, expected] = solvers.map(|solver| {
+            let mut x = vec![0.0; a.rows()];
+            solver.unwrap().solve(&vec![1.0; x.len()], &mut x, &Controls::default()).map(|_| x).unwrap()
+        });
+        assert!(found == expected);
+    }
+    for (offsets, columns, cause) in [
+        (&[0, 2, 3][..], [0, 1, 1], "not symmetric"),
+        (&[0, 2, 3], [1, 0, 1], "must ascend"),
+        (&[0, 2, 3], [0, 0, 1], "must ascend"),
+        (&[0, 2, 3], [0, 1, 2], "must ascend"),
+        (&[0, u32::MAX, 3], [0, 1, 1], "must ascend"),
+        (&[1, 2, 3], [0, 1, 1], "must ascend"),
+        (&[0, 1, 2], [0, 1, 1], "must ascend"),
+        (&[], [0, 1, 1], "must ascend"),
+    ] {
+        let error = of_card(backend, offsets, &columns, &[1.0; 3]).err().unwrap();
+        assert!(error.to_string().contains(cause), "{offsets:?} {columns:?}: {error}");
+    }
+}
+
+#[test]
+fn a_matrix_from_the_card_in_the_emulator() {
+    a_matrix_from_the_card_is_checked_and_gives_the_same_bits(&crate::emulator(), 4);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_matrix_from_the_card_on_a_gpu() {
+    a_matrix_from_the_card_is_checked_and_gives_the_same_bits(&crate::gpu(), 20);
 }
 
 #[test]

@@ -1,10 +1,12 @@
 //! The patterns of a product and of a transpose. The references are the host's `Pattern::times` and `Pattern::transpose`.
 
+use core::ops::Range;
+
 use super::rows::{Group, NO_COLUMN, Rows, Structure, row_of};
 use crate::intrinsics::math::sqrt;
 use crate::intrinsics::thread::index_1d;
-use crate::intrinsics::warp::warp_ballot;
-use crate::{In, Out};
+use crate::intrinsics::warp::{lane_id, warp_ballot};
+use crate::{In, Out, warp};
 
 /// The pattern of `A B`. With no `columns` it writes the length of each row to `offsets`; with them, it fills the rows.
 ///
@@ -68,6 +70,32 @@ impl MultiplyPatterns<'_> {
         }
         if is_row && group.part == 0 && self.columns.is_empty() {
             self.offsets.set(group.row, next);
+        }
+    }
+}
+
+/// Thread `i` raises `longest[0]` to the length of row `i` of a square pattern that is not trusted, or to `u64::MAX` if its
+/// offsets or columns are out of order or out of range. There is at least one offset.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct CheckPattern<'a> {
+    pub a: Structure<'a>,
+    pub longest: Out<'a, u64>,
+}
+kernel!(check_pattern(CheckPattern<'_>), threads = 256);
+
+impl CheckPattern<'_> {
+    fn run(self) {
+        let (Self { a, .. }, i) = (self, index_1d());
+        let Range { start, end } = if i < a.rows() { a.span(i) } else { 0..0 };
+        let bound = |k: usize| if k + 1 < end { a.columns.get(k + 1) } else { a.rows() as u32 };
+        let is_right = start <= end
+            && end <= a.columns.len()
+            && (start..end).all(|k| a.columns.get(k) < bound(k))
+            && (i > 0 || a.offsets.get(0) == 0 && a.offsets.get(a.rows()) as usize == a.columns.len());
+        let longest = warp::reduce(if is_right { (end - start) as u64 } else { u64::MAX }, u64::max);
+        if lane_id() == 0 {
+            self.longest.atomic_max(0, longest);
         }
     }
 }

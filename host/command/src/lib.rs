@@ -1,8 +1,9 @@
-//! What the `hotloop` command shares with its tests and benchmarks.
+//! The `hotloop` command, for its program, its tests and benchmarks, and the Python package.
 
 pub mod advice;
 pub mod bench;
 pub mod check;
+pub mod cli;
 pub mod ensemble_page;
 mod html;
 pub mod report;

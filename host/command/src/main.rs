@@ -1,7 +1,8 @@
 //! The `hotloop` command.
 
-mod cli;
+mod allocator;
 
 fn main() -> std::process::ExitCode {
-    cli::main()
+    hotloop_core::memory::leave_refusals_to_the_allocator();
+    hotloop_command::cli::main(std::env::args_os()).into()
 }

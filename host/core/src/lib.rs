@@ -8,6 +8,7 @@ pub mod ensemble;
 pub mod error;
 pub mod formats;
 pub mod gpu;
+mod interruption;
 pub mod iterative;
 pub mod matrix;
 pub mod memory;

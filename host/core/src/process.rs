@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use rayon::{BroadcastContext, ThreadPool, ThreadPoolBuilder};
 
-use crate::{Error, Result, memory};
+pub use crate::interruption::interruptible;
+use crate::{Error, Result, interruption, memory};
 
 /// How many forks lie between this process and the one that first asked.
 pub(crate) fn generation() -> u32 {
@@ -43,13 +44,23 @@ pub fn with_threads<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<
             return work();
         }
     }
-    own_pool()?.install(work)
+    if interruption::is_in_own_pool() {
+        work()
+    } else if interruption::is_watching() {
+        interruption::hand_over(work)
+    } else {
+        own_pool()?.install(work)
+    }
 }
 
 /// As [`with_threads`], on one of the pool's own threads. A caller outside the pool sleeps through each parallel step, and
 /// has to be woken after it.
 pub(crate) fn in_pool<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    with_threads(|| rayon::scope(|_| work()))
+    if interruption::is_watching() {
+        interruption::hand_over(work)
+    } else {
+        with_threads(|| rayon::scope(|_| work()))
+    }
 }
 
 fn builder() -> Result<ThreadPoolBuilder> {
@@ -66,6 +77,13 @@ fn settle(_: BroadcastContext) {
     drop(std::hint::black_box(Box::new(0u8)));
 }
 
+pub(crate) fn new_pool() -> Result<ThreadPool> {
+    let pool =
+        builder()?.build().map_err(|cause| Error::Machine(format!("cannot start threads: {cause}")))?;
+    pool.broadcast(settle);
+    Ok(pool)
+}
+
 /// This generation's pool. There is no lock, since a thread that did not survive the fork might hold it.
 fn own_pool() -> Result<&'static ThreadPool> {
     static POOL: AtomicPtr<(u32, ThreadPool)> = AtomicPtr::new(std::ptr::null_mut());
@@ -73,11 +91,7 @@ fn own_pool() -> Result<&'static ThreadPool> {
     match unsafe { POOL.load(Ordering::Acquire).as_ref() } {
         Some((made_in, pool)) if *made_in == generation() => Ok(pool),
         _ => {
-            let pool = builder()?
-                .build()
-                .map_err(|cause| Error::Machine(format!("cannot start threads: {cause}")))?;
-            pool.broadcast(settle);
-            let own: &'static _ = Box::leak(Box::new((generation(), pool)));
+            let own: &'static _ = Box::leak(Box::new((generation(), new_pool()?)));
             POOL.store(std::ptr::from_ref(own).cast_mut(), Ordering::Release);
             Ok(&own.1)
         }

@@ -134,7 +134,8 @@ pub mod formats {
 /// ```
 pub mod gpu {
     pub use hotloop_core::gpu::{
-        Arch, Backend, CallerStream, Card, DeviceArray, DeviceSlice, DeviceSliceMut, Gpu, Plain, Workload,
+        Arch, Backend, CallerStream, Card, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMut, Gpu, Plain,
+        Workload,
     };
 }
 
@@ -158,9 +159,9 @@ pub mod memory {
     pub use hotloop_core::memory::{HugePages, ensure};
 }
 
-/// Threads in a process that was forked.
+/// Threads in a process that was forked, and stopping a long call.
 pub mod process {
-    pub use hotloop_core::process::with_threads;
+    pub use hotloop_core::process::{interruptible, with_threads};
 }
 
 /// Times and costs, as the solvers give them.

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 use std::time::Instant;
 
+use crate::bench::{Ceilings, Page, Study, WORKLOADS};
+use crate::report::Report;
 use clap::builder::PossibleValuesParser;
-use hotloop_command::bench::{Ceilings, Page, Study, WORKLOADS};
-use hotloop_command::report::Report;
 use hotloop_core::formats::output::Staged;
 use hotloop_core::{Backend, Result};
 

@@ -1,8 +1,8 @@
 //! `hotloop check`
 
+use crate::check::SUITES;
+use crate::report::Report;
 use clap::builder::PossibleValuesParser;
-use hotloop_command::check::SUITES;
-use hotloop_command::report::Report;
 use hotloop_core::{Error, Result};
 
 use super::Session;

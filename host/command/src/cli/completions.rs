@@ -1,7 +1,5 @@
 //! `hotloop completions`
 
-use std::process::ExitCode;
-
 use clap::CommandFactory;
 use clap_complete::Shell;
 
@@ -15,10 +13,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn print(self) -> ExitCode {
+    pub fn print(self) -> u8 {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut super::Cli::command(), "hotloop", &mut script);
-        let printed = super::print(&String::from_utf8_lossy(&script)).inspect_err(|error| super::warn(error));
-        ExitCode::from(printed.map_or_else(|error| error.exit_status(), |()| 0))
+        super::status(super::print(&String::from_utf8_lossy(&script)))
     }
 }

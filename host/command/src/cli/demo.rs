@@ -2,8 +2,8 @@
 
 use std::{env, fs};
 
+use crate::report::Report;
 use clap::Parser;
-use hotloop_command::report::Report;
 use hotloop_core::{Backend, Error, Result};
 use serde_json::json;
 

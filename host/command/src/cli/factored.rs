@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use hotloop_command::check::relative_difference;
-use hotloop_command::report::Report;
+use crate::check::relative_difference;
+use crate::report::Report;
 use hotloop_core::Result;
 use hotloop_core::accuracy::Solution;
 use hotloop_core::matrix::{Dense, Scalar};

@@ -1,6 +1,6 @@
 //! `hotloop info`
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::{Backend, Gpu, Result};
 
 use super::Session;

@@ -4,9 +4,9 @@ mod ranks;
 
 use std::path::PathBuf;
 
+use crate::check::{iterative_reference, relative_difference};
+use crate::report::Report;
 use clap::ValueEnum;
-use hotloop_command::check::{iterative_reference, relative_difference};
-use hotloop_command::report::Report;
 use hotloop_core::formats::{load_system, read_block, read_coordinates, read_vector, write_block};
 use hotloop_core::iterative::{
     Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, rigid_body_modes,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 use std::{env, fs, thread};
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::cluster::Ranks;
 #[cfg(feature = "mpi")]
 pub use hotloop_core::cluster::World;

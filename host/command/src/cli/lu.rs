@@ -1,7 +1,7 @@
 //! `hotloop lu`
 
-use hotloop_command::check::direct_reference;
-use hotloop_command::report::Report;
+use crate::check::direct_reference;
+use crate::report::Report;
 use hotloop_core::dense::Solver;
 use hotloop_core::formats::{load_system, read_block, write_block};
 use hotloop_core::matrix::Dense;

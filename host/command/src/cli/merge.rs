@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::ensemble::{Ensemble, StateLock};
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Result};

@@ -1,6 +1,5 @@
 //! The command line: a file for each subcommand, each returning a report.
 
-mod allocator;
 mod bench;
 mod check;
 mod completions;
@@ -24,15 +23,15 @@ mod stats;
 mod summary;
 mod triangle;
 
+use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
-use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use crate::advice;
+use crate::report::Report;
 use clap::{Parser, Subcommand};
-use hotloop_command::advice;
-use hotloop_command::report::Report;
 use hotloop_core::gpu::Workload;
 use hotloop_core::iterative::Method;
 use hotloop_core::report::Phase;
@@ -48,6 +47,7 @@ static IS_QUIET: AtomicBool = AtomicBool::new(false);
 /// The hot loops of engineering simulation, on the GPU.
 #[derive(Parser)]
 #[command(
+    name = "hotloop",
     version,
     after_help = "Exit status: 0 verified result, 1 numerical failure, 2 bad input, 3 the machine."
 )]
@@ -124,9 +124,9 @@ impl Command {
     }
 }
 
-pub fn main() -> ExitCode {
-    hotloop_core::memory::leave_refusals_to_the_allocator();
-    let (command, options) = match Cli::parse() {
+/// Runs the command, and gives its exit status. It takes over the process's signals, and may end the process.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let (command, options) = match Cli::parse_from(arguments) {
         Cli { command: Request::Report(command), options } => (*command, options),
         Cli { command: Request::Completions(arguments), .. } => return arguments.print(),
     };
@@ -134,13 +134,13 @@ pub fn main() -> ExitCode {
     interruption::listen();
     let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
     let workloads = command.workloads();
-    ExitCode::from(match if is_shared { launcher::join(options.mpi) } else { Ok(None) } {
+    match if is_shared { launcher::join(options.mpi) } else { Ok(None) } {
         Ok(Some(world)) => run_as_rank(command, options, world),
         Ok(None) => interruption::obey_after(status(
             command.run(&Session::new(options, workloads, None)).and_then(|report| conclude(report, options)),
         )),
         Err(error) => status(Err(error)),
-    })
+    }
 }
 
 fn run_as_rank(command: Command, mut options: Options, world: World) -> u8 {

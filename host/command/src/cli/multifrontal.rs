@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::report::Report;
 use clap::ValueEnum;
-use hotloop_command::report::Report;
 use hotloop_core::Result;
 use hotloop_core::direct::{Kind, Options, Summary};
 use hotloop_core::matrix::{AnySystem, Csr, Matrix, Scalar};

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::matrix::{LinearMap, Scalar};
 
 pub const NO_RHS: &str = "no right-hand side was given, so b = A times ones";

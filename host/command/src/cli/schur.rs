@@ -4,7 +4,7 @@ mod check;
 
 use std::path::PathBuf;
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::direct::Schur;
 use hotloop_core::formats::{read_unknowns, write_block};
 use hotloop_core::matrix::{AnySystem, Matrix, Scalar};

@@ -4,8 +4,8 @@ use std::cell::{Cell, OnceCell};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use crate::report::{Report, median};
 use clap::{Args, ValueEnum};
-use hotloop_command::report::{Report, median};
 use hotloop_core::cluster::Ranks;
 use hotloop_core::gpu::Workload;
 use hotloop_core::report::{KernelTime, Phases};

@@ -4,8 +4,8 @@ mod check;
 
 use std::path::{Path, PathBuf};
 
+use crate::report::Report;
 use clap::ValueEnum;
-use hotloop_command::report::Report;
 use hotloop_core::direct::{OnSingular, Precision, Solver, Summary, Transpose};
 use hotloop_core::formats::output::Staged;
 use hotloop_core::formats::{read_any_block, read_unknowns, stage_block};

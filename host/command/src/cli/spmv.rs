@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use hotloop_command::check::product_error;
-use hotloop_command::report::Report;
+use crate::check::product_error;
+use crate::report::Report;
 use hotloop_core::Result;
 use hotloop_core::formats::{load_system, read_vector, write_block};
 use hotloop_core::iterative::Spmv;

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
-use hotloop_command::report::Report;
+use crate::report::Report;
 use hotloop_core::cluster;
 use hotloop_core::ensemble::{
     Collector, Design, Ensemble, Job, LeftOut, Output, Progress, Run, RunSnapshot, Watch,

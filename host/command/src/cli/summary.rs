@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use hotloop_command::report::Report;
-use hotloop_command::{advice, ensemble_page};
+use crate::report::Report;
+use crate::{advice, ensemble_page};
 use hotloop_core::Result;
 use hotloop_core::ensemble::{Ensemble, ExtraFile, Output};
 use hotloop_core::formats::table::Compression;

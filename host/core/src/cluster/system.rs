@@ -4,7 +4,8 @@ use super::Ranks;
 use super::partition::{Partition, check_shares, order, renumbered};
 use super::rows::{Asymmetry, RowBlock, asymmetry};
 use crate::iterative::Method;
-use crate::iterative::solver::{SYMMETRY_TOLERANCE, check_matrix, not_square, not_symmetric};
+use crate::iterative::SYMMETRY_TOLERANCE;
+use crate::iterative::solver::{check_matrix, not_square, not_symmetric};
 use crate::matrix::{Csr, Generator, LinearMap, check_limit};
 use crate::{Error, Result};
 

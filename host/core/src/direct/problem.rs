@@ -217,6 +217,7 @@ impl<T: Scalar> Problem<T> {
         let plan =
             || structure.plan(original, row_positions.as_deref(), partners.as_deref(), may_be_reducible);
         let (tree, stages) = early.into_inner().unwrap_or_else(plan)?;
+        crate::interruption::check()?;
         let column_variables = inverse(&tree.order[..order]);
         let row_variables: Vec<u32> = match &row_positions {
             None => column_variables.clone(),

@@ -60,30 +60,14 @@ pub(super) fn shortest(value: f64) -> String {
 
 /// What a statistic of `plan` is called, and what it is of, if anything.
 pub(super) fn name_of(statistic: Statistic, record: &Record, plan: &Plan) -> (&'static str, String) {
-    use Statistic::*;
-    let parameter = |index: usize| record.parameter_names[index].clone();
-    match statistic {
-        Count => ("count", String::new()),
-        Sum => ("sum", String::new()),
-        Mean => ("mean", String::new()),
-        Variance => ("variance", String::new()),
-        Std => ("std", String::new()),
-        Min => ("min", String::new()),
-        Max => ("max", String::new()),
-        Skewness => ("skewness", String::new()),
-        Kurtosis => ("kurtosis", String::new()),
-        R2 => ("r2", String::new()),
-        Exceedance(index) => ("exceedance", shortest(plan.thresholds[index])),
-        Quantile(index) => ("quantile", shortest(plan.quantiles[index])),
-        Pearson(index) => ("pearson", parameter(index)),
-        CorrelationRatio(index) => ("correlation_ratio", parameter(index)),
-        Src(index) => ("src", parameter(index)),
-        SobolFirst(index) => ("sobol_first", record.factor_name(index)),
-        SobolTotal(index) => ("sobol_total", record.factor_name(index)),
-        Mu(index) => ("mu", record.factor_name(index)),
-        MuStar(index) => ("mu_star", record.factor_name(index)),
-        Sigma(index) => ("sigma", record.factor_name(index)),
-    }
+    let (name, index) = statistic.name();
+    let subject = |index: usize| match statistic {
+        Statistic::Exceedance(_) => shortest(plan.thresholds[index]),
+        Statistic::Quantile(_) => shortest(plan.quantiles[index]),
+        _ if statistic.involves_design() => record.factor_name(index),
+        _ => record.parameter_names[index].clone(),
+    };
+    (name, index.map(subject).unwrap_or_default())
 }
 
 /// Whether a file's name, with this extension, is one that a statistic could have.
@@ -175,7 +159,7 @@ impl Output {
                 (kind, subject) if subject.is_empty() => (statistic, path(kind)),
                 (kind, subject) => (statistic, path(&format!("{kind}.{}", file_part(&subject)))),
             };
-            let stems = figure_files::STEMS.iter().take(if record.plan.parameters > 0 { 4 } else { 3 });
+            let stems = figure_stems(record).iter();
             parts.push(TableFiles {
                 cell_files: record.plan.statistics().into_iter().filter(is_written).map(file).collect(),
                 figure_files: stems.filter(|_| results.figures.is_some()).map(|stem| path(stem)).collect(),
@@ -250,6 +234,30 @@ impl Output {
         let files = staged.len();
         folder.commit(staged).map(|()| files)
     }
+}
+
+impl Ensemble {
+    /// Writes only the runs' figures of one table, over all runs or a scenario's, as plain CSV: `runs.csv` and its siblings. It
+    /// replaces any such files in `folder`.
+    pub fn write_figures(
+        &self,
+        table: usize,
+        scenario: Option<&str>,
+        ddof: u32,
+        folder: &Path,
+    ) -> Result<()> {
+        let is_asked = |results: &TableResults| (results.table, results.scenario) == (table, scenario);
+        let figures =
+            TableResults::all_of(self, ddof).into_iter().find(is_asked).and_then(|results| results.figures);
+        let figures = figures.ok_or_else(|| Error::Input("the ensemble has no such figures".into()))?;
+        let writer = figure_files::Writer::new(&figures, Compression::None);
+        let write = |(index, stem)| writer.write(index, &folder.join(format!("{stem}.csv")))?.commit();
+        figure_stems(&self.record).iter().enumerate().try_for_each(write)
+    }
+}
+
+fn figure_stems(record: &Record) -> &'static [&'static str] {
+    &figure_files::STEMS[..if record.plan.parameters > 0 { 4 } else { 3 }]
 }
 
 fn refuse_folder(path: &Path) -> Result<()> {

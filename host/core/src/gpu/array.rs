@@ -69,6 +69,14 @@ pub struct DeviceSliceMut<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
+/// A square matrix on a card, with the arrays of a [`Csr`](crate::matrix::Csr).
+#[derive(Clone, Copy)]
+pub struct DeviceCsr<'a> {
+    pub offsets: DeviceSlice<'a, u32>,
+    pub columns: DeviceSlice<'a, u32>,
+    pub values: DeviceSlice<'a, f64>,
+}
+
 macro_rules! slice_methods {
     ($slice:ident, $meanwhile:literal) => {
         impl<T: Plain> $slice<'_, T> {

@@ -12,7 +12,7 @@ mod timer;
 
 use std::sync::{Arc, Mutex};
 
-pub use array::{CallerStream, DeviceArray, DeviceSlice, DeviceSliceMut, not_on_a_card};
+pub use array::{CallerStream, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMut, not_on_a_card};
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::{Arch, Plain};
 pub use launch::Graph;

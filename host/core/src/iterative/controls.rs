@@ -3,6 +3,9 @@
 use crate::report::Phases;
 use crate::{Error, Remedy, Result};
 
+/// The two sides of a coupled patch, or of an assembled element, may differ by round-off.
+pub const SYMMETRY_TOLERANCE: f64 = 1e-9;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
     /// Conjugate gradients, for symmetric matrices that are positive or negative definite.
@@ -83,6 +86,9 @@ impl Controls {
     }
 }
 
+pub(super) const ZERO_DIAGONAL: &str =
+    "the matrix has a zero on its diagonal, which the preconditioners divide by";
+
 /// Why a solve ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
@@ -154,10 +160,7 @@ impl Outcome {
                 "the matrix is indefinite or singular, and PCG needs a definite one".into(),
                 &[Remedy::DirectSolver],
             ),
-            Stop::ZeroDiagonal => (
-                "the matrix has a zero on its diagonal, which the preconditioners divide by".into(),
-                &[Remedy::DirectSolver],
-            ),
+            Stop::ZeroDiagonal => (ZERO_DIAGONAL.into(), &[Remedy::DirectSolver]),
         };
         Some(Remedy::advise(cause, remedies))
     }

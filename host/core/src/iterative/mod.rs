@@ -9,10 +9,11 @@
 //! | `krylov`, `multigrid` | The methods, and a preconditioner. Neither knows the other |
 //! | `automatic` | The choice between preconditioners |
 //! | `norm`, `outer` | Residuals, restarts and the verdict |
-//! | `ordering`, `serial` | A better order of the rows, and a solver on one processor |
+//! | `ordering`, `callers`, `serial` | A better order of the rows, the vectors' way, and a solver on one processor |
 //! | `solver`, `spmv` | What callers hold |
 
 mod automatic;
+mod callers;
 mod controls;
 pub(crate) mod cpu;
 pub(crate) mod gpu;
@@ -31,6 +32,7 @@ mod serial;
 pub(crate) mod solver;
 mod spmv;
 
+pub(crate) use controls::SYMMETRY_TOLERANCE;
 pub use controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
 pub use multigrid::{GalerkinStep, galerkin_step};
 pub use near_null_space::rigid_body_modes;

@@ -189,6 +189,10 @@ impl ScaledNorm {
         Ok(self.norms(plain, scaled.transpose()?))
     }
 
+    pub fn magnification(self) -> f64 {
+        self.magnification
+    }
+
     pub fn is_magnified(self) -> bool {
         self.magnification != 1.0
     }

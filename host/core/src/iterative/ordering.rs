@@ -85,8 +85,9 @@ fn breadth_first(a: &Csr) -> Vec<u32> {
 }
 
 impl Ordering {
+    /// `a` may be a stretch of a square matrix's rows.
     pub fn is_worth_seeking(a: &Csr) -> bool {
-        a.rows() >= FEWEST_ROWS && scatter_of(a) > MOST_SCATTER
+        a.cols() >= FEWEST_ROWS && scatter_of(a) > MOST_SCATTER
     }
 
     /// `None` unless it is much better than the order of `a`.

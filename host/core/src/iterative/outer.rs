@@ -5,8 +5,8 @@ use std::time::Instant;
 use hotloop_device::sparse::scalars::{Monitor, status};
 
 use super::automatic::Automatic;
-use super::controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
-use super::kernels::{Batches, Relaxation, Signs, Vector};
+use super::controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop, ZERO_DIAGONAL};
+use super::kernels::{Batches, Relaxation, Scalars, Signs, Vector};
 use super::krylov::{self, KrylovMethod, LinearSystem};
 use super::multigrid::{Coarsening, Multigrid};
 use super::near_null_space::NearNullSpace;
@@ -14,7 +14,7 @@ use super::norm::{Equations, ResidualNorms, ScaledNorm, Tolerances};
 use super::operator::Assembled;
 use super::preconditioner::{Jacobi, Pace, Precondition};
 use crate::report::{Phase, Phases};
-use crate::{Error, Result};
+use crate::{Error, Remedy, Result, interruption};
 
 /// The iterations that are queued as one with a diagonal preconditioner. With any other, one is long enough.
 const DIAGONAL_BATCH: usize = 8;
@@ -31,6 +31,15 @@ pub trait Caller<K: Coarsening> {
     fn load(&mut self, k: &mut K, b: &mut Vector<K>, x: &mut Vector<K>) -> Result<()>;
     fn store(&mut self, k: &mut K, x: &Vector<K>) -> Result<()>;
 
+    /// Whether [`Caller::show`] is to follow each iteration.
+    fn wants_iterates(&self) -> bool {
+        false
+    }
+
+    fn show(&mut self, _k: &mut K, _x: &Vector<K>) -> Result<()> {
+        Ok(())
+    }
+
     /// A pause in the iterations, in which rows may move between ranks.
     fn between_batches(&mut self, _solver: &mut OuterLoop<K>, _iterations_left: f64) -> Result<()> {
         Ok(())
@@ -41,6 +50,8 @@ pub trait Caller<K: Coarsening> {
 pub struct OuterLoop<K: Coarsening> {
     /// Holds the addresses of the arrays below.
     recording: Option<K::Recording>,
+    /// Whether that is of one iteration, to be shown to the caller.
+    is_stepwise: bool,
     pub k: K,
     /// After a change of its values, call [`OuterLoop::values_have_changed`].
     pub a: Assembled<K>,
@@ -101,6 +112,7 @@ impl<K: Coarsening> OuterLoop<K> {
         let (n, needs_definite) = (a.rows(), method.needs_symmetric_definite());
         Ok(Self {
             recording: None,
+            is_stepwise: false,
             method: krylov::new(method, &k, n)?,
             preconditioner: new_preconditioner(preconditioner, needs_definite),
             asked_for: preconditioner,
@@ -214,6 +226,21 @@ impl<K: Coarsening> OuterLoop<K> {
         let upkeep: f64 = outcome.seconds.iter().map(|(_, seconds)| seconds).sum();
         outcome.seconds.add(Phase::Solve, started.elapsed().as_secs_f64() - upkeep);
         Ok(outcome)
+    }
+
+    /// Gives the caller `M^-1 b` as its `x`.
+    pub fn precondition(&mut self, caller: &mut dyn Caller<K>) -> Result<()> {
+        let seconds = &mut Phases::default();
+        caller.load(&mut self.k, &mut self.b, &mut self.x)?;
+        let Signs { positive, negative } = self.invert_diagonal(seconds)?;
+        if positive + negative < self.a.order() {
+            return Err(Error::Numerical(Remedy::advise(ZERO_DIAGONAL, &[Remedy::DirectSolver])));
+        }
+        if !self.is_preconditioner_current {
+            self.update_preconditioner(false, seconds)?;
+        }
+        self.preconditioner.apply(&mut self.k, &self.a, &self.b, &mut self.x)?;
+        caller.store(&mut self.k, &self.x)
     }
 
     fn equations(&mut self) -> Equations<'_, K> {
@@ -354,6 +381,38 @@ impl<K: Coarsening> OuterLoop<K> {
         Ok(target.worst(norms))
     }
 
+    fn iterate(&mut self, batches: Batches) -> Result<Scalars> {
+        let Self { k, a, x, r, method, preconditioner, recording, .. } = self;
+        let mut system = LinearSystem { a: &*a, m: &mut **preconditioner, x, r };
+        k.iterate(recording, batches, &mut |k| method.iterate(k, &mut system))
+    }
+
+    /// The same iterations after those that are `done`, each shown to the caller.
+    fn iterate_stepwise(
+        &mut self,
+        caller: &mut dyn Caller<K>,
+        norm: ScaledNorm,
+        (batches, mut done): (Batches, u32),
+    ) -> Result<Monitor> {
+        let (mut iterate, mut shown) = (self.k.zeros(self.a.rows())?, self.k.zeros(self.a.rows())?);
+        let end = done as usize + batches.count * batches.iterations_each;
+        loop {
+            let scalars = self.iterate(Batches { count: 1, iterations_each: 1 })?;
+            if std::mem::replace(&mut done, scalars.monitor.iterations) < done {
+                let (step, direction) = self.method.pending_step(&scalars).unwrap_or((0.0, &self.x));
+                self.k.relax(
+                    Relaxation { base: Some(&self.x), ..Relaxation::scaled(step, None, direction) },
+                    &mut iterate,
+                )?;
+                self.k.relax(Relaxation::scaled(1.0 / norm.magnification(), None, &iterate), &mut shown)?;
+                caller.show(&mut self.k, &shown)?;
+            }
+            if scalars.monitor.status != status::RUNNING || done as usize >= end {
+                return Ok(scalars.monitor);
+            }
+        }
+    }
+
     /// Iterates from the present `x` and `r` until the monitor says to stop, or the preconditioner is failing, which
     /// leaves it running. `first` is the size of `r`.
     fn run(
@@ -366,10 +425,19 @@ impl<K: Coarsening> OuterLoop<K> {
         self.with_method(|method, k, system| method.start(k, system, norm.scalars(target, start), failures))?;
         let iterations_each = if self.preconditioner.is_diagonal() { DIAGONAL_BATCH } else { 1 };
         let mut batches = Batches { count: 1, iterations_each };
+        if std::mem::replace(&mut self.is_stepwise, caller.wants_iterates()) != self.is_stepwise {
+            self.recording = None;
+        }
+        let mut done = start.iterations;
         loop {
-            let Self { k, a, x, r, method, preconditioner, recording, .. } = self;
-            let mut system = LinearSystem { a: &*a, m: &mut **preconditioner, x, r };
-            let now = k.iterate(recording, batches, &mut |k| method.iterate(k, &mut system))?.monitor;
+            interruption::check()?;
+            let now = if self.is_stepwise {
+                self.iterate_stepwise(caller, norm, (batches, done))?
+            } else {
+                self.iterate(batches)?.monitor
+            };
+            done = now.iterations;
+            let preconditioner = &mut self.preconditioner;
             let residual = norm.updated(now).map_or(first, |norms| target.worst(norms));
             let (spent, gained) = (now.iterations - start.iterations, decades(first, residual));
             let decades_left = decades(residual, target.plain);

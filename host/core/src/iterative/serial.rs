@@ -3,19 +3,20 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use hotloop_device::{In, Out};
+use hotloop_device::In;
 
-use super::controls::{Controls, Method, Outcome, Preconditioner};
-use super::gpu::GpuKernels;
+use super::callers::{OnDevice, OnHost};
+use super::controls::{Controls, Method, Outcome, Preconditioner, SYMMETRY_TOLERANCE};
+use super::gpu::{CardPattern, GpuKernels};
 use super::kernels::{Local, Vector};
 use super::multigrid::Coarsening;
 use super::near_null_space::{NearNullSpace, Nodes};
 use super::ordering::Ordering;
 use super::outer::{Caller, OuterLoop};
-use crate::Result;
-use crate::gpu::{Buffer, Stream, is_large};
+use crate::gpu::{Stream, is_large};
 use crate::matrix::{Csr, Dense, LduValues};
 use crate::report::Phase;
+use crate::{Error, Remedy, Result};
 
 pub struct Serial<K: Local + Coarsening> {
     pub solver: OuterLoop<K>,
@@ -134,15 +135,24 @@ impl<K: Local + Coarsening> Serial<K> {
         Ok(())
     }
 
+    /// Runs `work` for a caller whose vectors are in the solver's order.
+    pub fn serve<T>(
+        &mut self,
+        caller: &mut dyn Caller<K>,
+        work: impl FnOnce(&mut OuterLoop<K>, &mut dyn Caller<K>) -> Result<T>,
+    ) -> Result<T> {
+        match &mut self.renumbering {
+            None => work(&mut self.solver, caller),
+            Some(renumbering) => work(&mut self.solver, &mut Renumbered { caller, renumbering }),
+        }
+    }
+
     pub fn solve(&mut self, caller: &mut dyn Caller<K>, controls: &Controls) -> Result<Outcome> {
         let started = Instant::now();
         // Without room for a second solver, this one goes on.
         let is_renumbered = self.countdown.take_if(|left| *left == 0).is_some() && self.renumber().is_ok();
         let seconds = started.elapsed().as_secs_f64();
-        let mut outcome = match &mut self.renumbering {
-            None => self.solver.solve(caller, controls),
-            Some(renumbering) => self.solver.solve(&mut Renumbered { caller, renumbering }, controls),
-        }?;
+        let mut outcome = self.serve(caller, |solver, caller| solver.solve(caller, controls))?;
         if is_renumbered {
             outcome.seconds.add(Phase::Setup, seconds);
         }
@@ -152,6 +162,49 @@ impl<K: Local + Coarsening> Serial<K> {
 }
 
 impl Serial<GpuKernels> {
+    /// A solver for a matrix that is on the card. Only a stretch of its rows goes to the host, unless that shows a solid's nodes.
+    pub fn of_card(
+        k: GpuKernels,
+        pattern: CardPattern,
+        values: In<f64>,
+        choices: (Method, Preconditioner),
+    ) -> Result<Box<Self>> {
+        const SAMPLE_ROWS: usize = 4096;
+        let gpu = k.stream().clone();
+        let mut solver = OuterLoop::new(k, Arc::new(pattern), choices.0, choices.1)?;
+        gpu.copy(solver.a.matrix.values.output(), values)?;
+        if choices.0.needs_symmetric_definite() && !solver.k.is_symmetric(&solver.a, SYMMETRY_TOLERANCE)? {
+            let remedies = [Remedy::BiCgStab, Remedy::DirectSolver];
+            return Err(Error::Numerical(Remedy::advise(
+                "the matrix is not symmetric, as PCG needs",
+                &remedies,
+            )));
+        }
+        let mut countdown = None;
+        if solver.may_coarsen() {
+            let (a, first) = (&solver.a.pattern, solver.a.rows().saturating_sub(SAMPLE_ROWS) / 2);
+            let offsets = gpu.download(a.offsets.input().slice(first..a.rows() + 1 - first))?;
+            let entries = offsets[0] as usize..offsets[offsets.len() - 1] as usize;
+            let (columns, values) = (
+                gpu.download(a.columns.input().slice(entries.clone()))?,
+                gpu.download(values.slice(entries))?,
+            );
+            let sample = Csr::new(
+                a.cols,
+                offsets.iter().map(|offset| offset - offsets[0]).collect(),
+                columns,
+                values,
+            )?;
+            if Nodes::find(&sample, first).is_some() {
+                solver.a.near_null_space =
+                    NearNullSpace::of_pattern(&solver.k.fetch_matrix(&solver.a.matrix)?)?;
+            } else if Ordering::is_worth_seeking(&sample) {
+                countdown = Some(GpuKernels::RENUMBERING_ITERATIONS);
+            }
+        }
+        Ok(Box::new(Self { solver, ldu: None, renumbering: None, countdown, choices, inbox: None }))
+    }
+
     /// The card refreshes its hierarchy while large vectors travel, before it is known that they need an iteration.
     pub fn solve_from_host(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome> {
         if !(is_large(b) && self.solver.expects_refresh()) {
@@ -193,38 +246,14 @@ impl<K: Local + Coarsening> Caller<K> for Renumbered<'_, K> {
         permute(k, places, own_x, x)?;
         self.caller.store(k, x)
     }
-}
 
-pub struct OnHost<'a> {
-    pub b: &'a [f64],
-    pub x: &'a mut [f64],
-}
-
-impl<K: Local + Coarsening> Caller<K> for OnHost<'_> {
-    fn load(&mut self, k: &mut K, b: &mut Vector<K>, x: &mut Vector<K>) -> Result<()> {
-        k.write(b, 0, self.b)?;
-        k.write(x, 0, self.x)
+    fn wants_iterates(&self) -> bool {
+        self.caller.wants_iterates()
     }
 
-    fn store(&mut self, k: &mut K, x: &Vector<K>) -> Result<()> {
-        k.read(self.x, x)
-    }
-}
-
-/// The arrays are copied within the card, since a recorded iteration holds the addresses of the solver's own.
-pub struct OnDevice<'a> {
-    pub b: In<'a, f64>,
-    pub x: Out<'a, f64>,
-}
-
-impl Caller<GpuKernels> for OnDevice<'_> {
-    fn load(&mut self, k: &mut GpuKernels, b: &mut Buffer<f64>, x: &mut Buffer<f64>) -> Result<()> {
-        k.stream().copy(b.output(), self.b)?;
-        k.stream().copy(x.output(), self.x.as_input())
-    }
-
-    fn store(&mut self, k: &mut GpuKernels, x: &Buffer<f64>) -> Result<()> {
-        k.stream().copy(self.x, x.input())?;
-        k.wait()
+    fn show(&mut self, k: &mut K, own_x: &Vector<K>) -> Result<()> {
+        let Renumbering { places, x, .. } = self.renumbering;
+        permute(k, places, own_x, x)?;
+        self.caller.show(k, x)
     }
 }

@@ -1,18 +1,19 @@
 //! The solver that callers keep: a pattern once, then values and right-hand sides many times.
 
-use super::controls::{Controls, Method, Outcome, Preconditioner};
+use super::controls::{Controls, Method, Outcome, Preconditioner, SYMMETRY_TOLERANCE};
 use super::cpu::CpuKernels;
-use super::gpu::GpuKernels;
+use super::gpu::{CardPattern, GpuKernels};
 use super::kernels::Kernels;
 use super::near_null_space::{self, NearNullSpace};
-use super::serial::{OnDevice, OnHost, Serial};
-use crate::gpu::{CallerStream, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};
+use hotloop_device::sparse::rows::Structure;
+
+use super::callers::{Observed, OnDevice, OnHost};
+use super::outer::OuterLoop;
+use super::serial::Serial;
+use crate::gpu::{CallerStream, DeviceCsr, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};
 use crate::matrix::{Csr, Dense, LduMap, LduPattern, LduValues};
 use crate::process::with_threads;
 use crate::{Backend, Error, Remedy, Result};
-
-/// The two sides of a coupled patch, or of an assembled element, may differ by round-off.
-pub const SYMMETRY_TOLERANCE: f64 = 1e-9;
 
 /// An iterative solver for one pattern, on one backend. It keeps its arrays and its multigrid hierarchy there.
 ///
@@ -66,6 +67,33 @@ impl Solver {
             let mut solver = Self::for_pattern(backend, a, space, method, preconditioner)?;
             solver.set_values(a.values()).map(|()| solver)
         })
+    }
+
+    /// As [`Solver::new`], for a matrix on the backend's card. It is checked and copied there, after all that is queued on
+    /// `stream`. Only that of a solid goes to the host, where its nodes are found.
+    pub fn new_on_device(
+        backend: &Backend,
+        a: DeviceCsr,
+        method: Method,
+        preconditioner: Preconditioner,
+        stream: CallerStream,
+    ) -> Result<Self> {
+        let Backend::Gpu(gpu) = backend else { return Err(not_on_a_card()) };
+        let (own, nnz) = (Stream::of(gpu).fork()?, a.columns.len());
+        check_values(a.values.len(), nnz)?;
+        own.follow(stream)?;
+        let serial = with_threads(|| {
+            let given = Structure { offsets: own.view(a.offsets)?, columns: own.view(a.columns)? };
+            Serial::of_card(
+                GpuKernels::new(&own)?,
+                CardPattern::copy_of(&own, given)?,
+                own.view(a.values)?,
+                (method, preconditioner),
+            )
+        });
+        // The borrow ends here, also after an error.
+        let serial = own.synchronize().and(serial)?;
+        Ok(Self { rows: serial.solver.a.rows(), on: OnBackend::Gpu(serial), method, nnz, ldu: None })
     }
 
     /// A solver for an OpenFOAM mesh. It holds zeros until [`Solver::set_ldu_values`].
@@ -194,13 +222,72 @@ impl Solver {
         controls: &Controls,
         stream: CallerStream,
     ) -> Result<Outcome> {
+        controls.check()?;
+        self.with_arrays(b, x, stream, |serial, mut caller| serial.solve(&mut caller, controls))
+    }
+
+    /// As [`Solver::solve`], and shows `observe` the iterate after each iteration. An error of that ends the solve.
+    pub fn solve_observed(
+        &mut self,
+        b: &[f64],
+        x: &mut [f64],
+        controls: &Controls,
+        observe: &mut (dyn FnMut(&[f64]) -> Result<()> + Send),
+    ) -> Result<Outcome> {
         self.check(b.len(), x.len(), controls)?;
-        let serial = self.on_device(stream)?;
-        with_threads(|| {
-            let own = serial.solver.k.stream();
-            let mut caller = OnDevice { b: own.view(b)?, x: own.view_mut(x)? };
-            serial.solve(&mut caller, controls)
+        let mut caller = Observed { caller: OnHost { b, x }, observe: |now: &OnHost| observe(now.x) };
+        with_threads(|| on_either!(&mut self.on, serial => serial.solve(&mut caller, controls)))
+    }
+
+    /// As [`Solver::solve_on_device`], and calls `observe` after each iteration. Until that returns, `x` holds the iterate, and
+    /// may be read.
+    pub fn solve_observed_on_device(
+        &mut self,
+        b: DeviceSlice<f64>,
+        x: DeviceSliceMut<f64>,
+        controls: &Controls,
+        stream: CallerStream,
+        observe: &mut (dyn FnMut() -> Result<()> + Send),
+    ) -> Result<Outcome> {
+        controls.check()?;
+        self.with_arrays(b, x, stream, |serial, caller| {
+            serial.solve(&mut Observed { caller, observe: |_: &OnDevice| observe() }, controls)
         })
+    }
+
+    /// `z = M^-1 r` by the preconditioner alone, for a method of your own. For multigrid that is one V-cycle.
+    pub fn precondition(&mut self, r: &[f64], z: &mut [f64]) -> Result<()> {
+        check_vectors([r.len(), z.len()], self.rows)?;
+        with_threads(
+            || on_either!(&mut self.on, serial => serial.serve(&mut OnHost { b: r, x: z }, OuterLoop::precondition)),
+        )
+    }
+
+    /// As [`Solver::precondition`], for arrays as [`Solver::solve_on_device`] takes them.
+    pub fn precondition_on_device(
+        &mut self,
+        r: DeviceSlice<f64>,
+        z: DeviceSliceMut<f64>,
+        stream: CallerStream,
+    ) -> Result<()> {
+        self.with_arrays(r, z, stream, |serial, mut caller| {
+            serial.serve(&mut caller, OuterLoop::precondition)
+        })
+    }
+
+    fn with_arrays<T: Send>(
+        &mut self,
+        b: DeviceSlice<f64>,
+        x: DeviceSliceMut<f64>,
+        stream: CallerStream,
+        work: impl FnOnce(&mut Serial<GpuKernels>, OnDevice) -> Result<T> + Send,
+    ) -> Result<T> {
+        check_vectors([b.len(), x.len()], self.rows)?;
+        let serial = self.on_device(stream)?;
+        let own = serial.solver.k.stream().clone();
+        let result = with_threads(|| work(serial, OnDevice { b: own.view(b)?, x: own.view_mut(x)? }));
+        // The borrows end here, so after an error too nothing that uses the arrays may stay queued.
+        result.inspect_err(|_| drop(own.synchronize()))
     }
 
     fn on_device(&mut self, stream: CallerStream) -> Result<&mut Serial<GpuKernels>> {

@@ -50,6 +50,32 @@ pub enum Statistic {
 }
 
 impl Statistic {
+    /// What results call it, and the number of the threshold, quantile, parameter or factor that it is of.
+    pub fn name(self) -> (&'static str, Option<usize>) {
+        match self {
+            Self::Count => ("count", None),
+            Self::Sum => ("sum", None),
+            Self::Mean => ("mean", None),
+            Self::Variance => ("variance", None),
+            Self::Std => ("std", None),
+            Self::Min => ("min", None),
+            Self::Max => ("max", None),
+            Self::Skewness => ("skewness", None),
+            Self::Kurtosis => ("kurtosis", None),
+            Self::R2 => ("r2", None),
+            Self::Exceedance(index) => ("exceedance", Some(index)),
+            Self::Quantile(index) => ("quantile", Some(index)),
+            Self::Pearson(index) => ("pearson", Some(index)),
+            Self::CorrelationRatio(index) => ("correlation_ratio", Some(index)),
+            Self::Src(index) => ("src", Some(index)),
+            Self::SobolFirst(index) => ("sobol_first", Some(index)),
+            Self::SobolTotal(index) => ("sobol_total", Some(index)),
+            Self::Mu(index) => ("mu", Some(index)),
+            Self::MuStar(index) => ("mu_star", Some(index)),
+            Self::Sigma(index) => ("sigma", Some(index)),
+        }
+    }
+
     pub(crate) fn involves_design(self) -> bool {
         matches!(
             self,

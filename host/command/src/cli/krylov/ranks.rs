@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::report::Report;
 use clap::ValueEnum;
-use hotloop_command::report::Report;
 use hotloop_core::cluster::{
     Balancer, Dynamic, Numbering, Period, Ranks, Solver, System, nominal_speed, static_shares,
 };

@@ -3,8 +3,8 @@
 //! With the kept unknowns last the matrix is `[A B; C D]`. For random vectors `v`, another solver finds `x` from
 //! `A x = -B v`, and `C x + D v` must be the complement times `v`.
 
-use hotloop_command::check::direct_reference;
-use hotloop_command::report::Report;
+use crate::check::direct_reference;
+use crate::report::Report;
 use hotloop_core::direct::{Complement, Kind, Options, Solver};
 use hotloop_core::matrix::{Csr, Dense, LinearMap, Scalar};
 use hotloop_core::{Backend, Result};

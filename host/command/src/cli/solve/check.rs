@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use hotloop_command::check::direct_reference;
+use crate::check::direct_reference;
 use hotloop_core::direct::{Kind, Solver, Summary, Transpose};
 use hotloop_core::matrix::{Csr, Dense, Scalar};
 use hotloop_core::{Backend, Error, Result};

@@ -7,6 +7,7 @@ use super::graph::{Graph, scramble};
 use super::minimum_degree;
 use super::separator::separate;
 use super::spares::Spares;
+use crate::interruption;
 
 /// The first cuts are made in this many rounds. A thread that waits within one then cannot take up a whole
 /// subtree, and hold up the cut for as long.
@@ -46,6 +47,7 @@ impl Part {
     fn cut(&mut self) {
         match &mut self.shape {
             Shape::Leaf => {}
+            _ if interruption::is_due() => {}
             Shape::Uncut { graph, seed } => {
                 let split = separate(graph, *seed);
                 let half = |side: u8| {
@@ -69,6 +71,8 @@ struct Dissection<'a> {
 impl Dissection<'_> {
     fn order(&self, mut part: Part, order: &mut [u32]) {
         match part.shape {
+            // Any order will do for an analysis that is to be dropped.
+            _ if interruption::is_due() => order.copy_from_slice(&part.labels),
             Shape::Leaf => order.copy_from_slice(&self.leaf(&part.labels)),
             Shape::Uncut { .. } => {
                 part.cut();

@@ -12,6 +12,7 @@ use super::product::{Subtract, view, view_mut};
 use super::window::{Window, inverse_row};
 use crate::direct::Kind;
 use crate::matrix::{FactorScalar, with_fma, with_widest_vectors};
+use crate::{Result, interruption};
 
 /// The most rows that go through a window's triangle together, and those in one thread's task.
 const STRIP: usize = 64;
@@ -144,12 +145,19 @@ impl<F: FactorScalar> Factored<'_, F> {
 
 impl<F: FactorScalar> Panels<'_, F> {
     /// Gives an outcome for each window.
-    pub fn eliminate(&mut self, limits: PivotLimits, scratch: &mut Vec<F>, outcomes: &mut Vec<WindowPivots>) {
+    pub fn eliminate(
+        &mut self,
+        limits: PivotLimits,
+        scratch: &mut Vec<F>,
+        outcomes: &mut Vec<WindowPivots>,
+    ) -> Result<()> {
         outcomes.clear();
         for step in 0..self.shape.windows() {
+            interruption::check()?;
             outcomes.push(self.factor_window(step as usize * WINDOW, limits, scratch));
             self.update_panels(UpdateRange::after(self.shape, step));
         }
+        Ok(())
     }
 
     fn factor_window(&mut self, start: usize, limits: PivotLimits, scratch: &mut Vec<F>) -> WindowPivots {

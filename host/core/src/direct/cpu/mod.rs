@@ -199,6 +199,7 @@ impl<F: FactorScalar> Factoriser<F::Double> for CpuFactoriser<F> {
         block: &mut Dense<F::Double>,
         transposed: bool,
     ) -> Result<()> {
+        crate::interruption::check()?;
         substitute::solve(self, self.sources(input), block, transposed)
     }
 

@@ -114,7 +114,7 @@ impl<F: FactorScalar> Part<F> {
                 pivoting.limits::<F>(problem, attempt, below.map_or(0, |below| below.1)),
                 strip,
                 outcomes,
-            );
+            )?;
             let stands = front.stands(outcomes);
             if stands {
                 update = pool.take(front.update_len(), spares)?;

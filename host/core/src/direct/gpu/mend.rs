@@ -103,6 +103,7 @@ impl<F: FactorScalar> GpuFactoriser<F> {
         }
         let (mut open, mut negative, mut is_stale) = (Vec::new(), 0, vec![false; self.forest.len()]);
         for round in 0.. {
+            crate::interruption::check()?;
             let mut marks = self.arena.marks(number);
             self.arena.place(&mut self.forest, (number, &batch), &open, false);
             // Without room beside the fronts that stand, the whole batch goes again.

@@ -285,6 +285,7 @@ impl<'a> Collector<'a> {
         if Instant::now() >= self.next_checkpoint {
             self.save()?;
         }
+        crate::interruption::check()?;
         let lacks_sign = |snapshot: &RunSnapshot| {
             snapshot.is_settled && snapshot.completion == Completion::Unconfirmed(Watch::no_sign())
         };

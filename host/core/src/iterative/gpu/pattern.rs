@@ -1,14 +1,16 @@
 //! A pattern on the card, and the patterns that are made from it there.
 
 use hotloop_device::In;
-use hotloop_device::sparse::patterns::{CountColumns, MultiplyPatterns, RankEntries, ScatterEntries};
+use hotloop_device::sparse::patterns::{
+    CheckPattern, CountColumns, MultiplyPatterns, RankEntries, ScatterEntries,
+};
 use hotloop_device::sparse::rows::{Rows, Structure};
 use hotloop_device::sparse::scan::{self, ScanLengths, SumLengths};
 use rayon::prelude::*;
 
-use crate::Result;
 use crate::gpu::{Buffer, Stream};
 use crate::matrix::check_limit;
+use crate::{Error, Result};
 
 const MOST_SCAN_BLOCKS: usize = 1024;
 
@@ -37,6 +39,24 @@ impl CardPattern {
         let longest = offsets.par_windows(2).with_min_len(1 << 16).map(|ends| ends[1] - ends[0]).max();
         let longest = longest.unwrap_or(0) as usize;
         Ok(Self { cols, offsets: gpu.upload(offsets)?, columns: gpu.upload(columns)?, longest })
+    }
+
+    /// A checked copy of a caller's square pattern.
+    pub fn copy_of(gpu: &Stream, given: Structure) -> Result<Self> {
+        let faulty = || {
+            Error::Input("row offsets must ascend from 0 to the number of entries, and each row's columns must ascend, without repeats, and stay below the order".into())
+        };
+        let cols = given.offsets.len().checked_sub(1).ok_or_else(faulty)?;
+        check_limit(cols.max(given.columns.len()))?;
+        let (offsets, columns) = (gpu.allocate(cols + 1)?, gpu.allocate(given.columns.len())?);
+        let (mut this, mut longest) = (Self { cols, offsets, columns, longest: 0 }, gpu.zeroed(1)?);
+        gpu.copy(this.offsets.output(), given.offsets)?;
+        gpu.copy(this.columns.output(), given.columns)?;
+        gpu.launch_for(cols + 1, CheckPattern { a: this.structure(), longest: longest.output() })?;
+        match gpu.download(longest.input())?[0] {
+            u64::MAX => Err(faulty()),
+            longest => Ok(Self { longest: longest as usize, ..this }),
+        }
     }
 
     /// Rows of these `lengths`, as [`scan`] takes them. Their columns are still to be written.

@@ -99,6 +99,10 @@ impl<K: Kernels, A: Operator<K>> KrylovMethod<K, A> for Cg<K> {
         })
     }
 
+    fn pending_step(&self, scalars: &Scalars) -> Option<(f64, &Vector<K>)> {
+        Some((scalars[ALPHA], &self.p))
+    }
+
     fn vectors(&mut self) -> Vec<&mut Vector<K>> {
         vec![&mut self.p, &mut self.q, &mut self.z]
     }

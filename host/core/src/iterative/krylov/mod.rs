@@ -41,6 +41,11 @@ pub trait KrylovMethod<K: Kernels, A>: Send {
         Ok(())
     }
 
+    /// The multiple of a vector that `x` lacks between iterations, given the scalars.
+    fn pending_step(&self, _scalars: &Scalars) -> Option<(f64, &Vector<K>)> {
+        None
+    }
+
     /// The method's own vectors, at least two. Between runs they hold nothing that it needs.
     fn vectors(&mut self) -> Vec<&mut Vector<K>>;
 }

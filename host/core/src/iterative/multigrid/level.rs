@@ -116,6 +116,7 @@ impl<K: Coarsening> MultigridLevel<K> {
         recipe: Recipe,
         aggregator: &mut Aggregator<K>,
     ) -> Result<Self> {
+        crate::interruption::check()?;
         if fine.order() <= DENSE_ORDER {
             let full = k.full_pattern(&fine.pattern)?;
             let mut inverse = k.matrix(&full, Purpose::Vectors)?;

@@ -1,0 +1,72 @@
+"""Times the Python package: beside SciPy's and CuPy's solvers, and beside the C interface."""
+
+from collections.abc import Callable, Iterator
+from ctypes import c_size_t
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse.linalg
+from measure import median_seconds, medians, seconds_of
+from problems import cube
+from solvers import Hotloop, address
+
+# The work, its seconds, a peer and that one's seconds.
+Row = tuple[str, float, str, float]
+
+
+def solvers(name: str, a: Any, is_definite: bool) -> Iterator[Row]:
+    """Whole calls. A peer's direct solve takes seconds, so it runs once, after a small one."""
+    import cupy
+    import cupyx.scipy.sparse.linalg
+    import hotloop
+
+    b = a @ np.random.default_rng(0).normal(size=a.shape[0])
+    on_card = cupyx.scipy.sparse.csr_matrix(a), cupy.asarray(b)
+    for peer, theirs, system, backend in (
+        ("SciPy", scipy.sparse.linalg, (a, b), "cpu"),
+        ("CuPy", cupyx.scipy.sparse.linalg, on_card, "gpu"),
+    ):
+        theirs.spsolve(system[0][:1, :1], system[1][:1])
+        ours = median_seconds(partial(hotloop.spsolve, *system, backend=backend), 3)
+        seconds = seconds_of(partial(theirs.spsolve, *system))
+        yield f"{name}, {a.shape[0]} rows, spsolve, {backend}", ours, peer, seconds
+        if is_definite:
+            inverse = 1 / system[0].diagonal()
+            jacobi = theirs.LinearOperator(a.shape, inverse.__mul__, dtype=np.float64)
+            own = partial(hotloop.cg, *system, rtol=1e-8, backend=backend)
+            other = partial(theirs.cg, *system, rtol=1e-8, M=jacobi)
+            assert own()[1] == other()[1] == 0
+            yield (
+                f"{name}, cg, {backend}",
+                median_seconds(own, 3),
+                peer,
+                median_seconds(other, 3),
+            )
+
+
+def in_turn(*works: Callable[[], Any]) -> list[float]:
+    return medians(lambda: [seconds_of(work) for work in works], 2000)
+
+
+def calls() -> Iterator[Row]:
+    """Small solves with arrays on the card, beside the same with nothing around the Rust call."""
+    import cupy
+    import hotloop
+
+    a = cube("poisson:12").tocsr()
+    b, x = cupy.ones(a.shape[0]), cupy.empty(a.shape[0])
+    compiled = Hotloop(a, "cholesky", b[None], x[None])
+    compiled.analyse()
+    compiled.factor()
+    arguments = compiled.handle, 0, c_size_t(1), address(b), address(x), None, None
+    bare = partial(Hotloop.library.hotloop_direct_solve_on_device, *arguments)
+    ours, theirs = in_turn(partial(hotloop.factorize(a).solve, b), bare)
+    yield "Factorization.solve", ours, "the C interface", theirs
+
+    # The C interface has no such call.
+    solver = hotloop.amg(a, backend="gpu")
+    capsules = b.__dlpack__(stream=-1), x.__dlpack__(stream=-1)
+    bare = partial(solver._solver.native.solve_on_card, *capsules, (1e-8, 100), None, 0)
+    ours, _, theirs = in_turn(partial(solver.solve, b), partial(x.fill, 0), bare)
+    yield "Multigrid.solve", ours, "the compiled method", theirs
