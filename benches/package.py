@@ -68,5 +68,7 @@ def calls() -> Iterator[Row]:
     solver = hotloop.amg(a, backend="gpu")
     capsules = b.__dlpack__(stream=-1), x.__dlpack__(stream=-1)
     bare = partial(solver._solver.native.solve_on_card, *capsules, (1e-8, 100), None, 0)
-    ours, _, theirs = in_turn(partial(solver.solve, b), partial(x.fill, 0), bare)
+    ours, theirs = in_turn(
+        partial(solver.solve, b), lambda: (x.data.memset_async(0, x.nbytes), bare())
+    )
     yield "Multigrid.solve", ours, "the compiled method", theirs

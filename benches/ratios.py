@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 SINGLE = {
+    "Multigrid with setup, 3.2M cells": "cells, first solve with its setup",
     "Jacobi PCG, 157k cells": "jacobi pcg poisson:54, an iteration",
     "Jacobi PCG, 4.1M cells": "jacobi pcg poisson:160, an iteration",
     "SpMV, 4.1M cells": "SpMV poisson:160",

@@ -144,7 +144,7 @@ def test_a_solve_waits_for_the_callers_stream():
     for solver in hotloop.factorize(a, backend="gpu"), hotloop.amg(a, backend="gpu"):
         solver.solve(ones)
         stream = torch.cuda.Stream()
-        with torch.cuda.stream(stream), cupy.cuda.ExternalStream(stream.cuda_stream):
+        with torch.cuda.stream(stream), cupy.cuda.Stream.from_external(stream):
             for kind in Torch, CuPy:
                 b = kind.array(0 * ones)
                 torch.cuda._sleep(200_000_000)
@@ -172,8 +172,8 @@ def bytes_over_the_bus(work, trace):
 
 @pytest.mark.filterwarnings("ignore:.*[Pp]rofiler.*")
 def test_no_vector_crosses_the_bus(tmp_path):
-    host = poisson(700)
-    a, b = sparse.csr_matrix(host), cupy.ones(700**2)
+    host = poisson(1000)
+    a, b = sparse.csr_matrix(host), cupy.ones(1000**2)
     factors, solver = hotloop.factorize(a), hotloop.amg(a)
     assert (
         bytes_over_the_bus(lambda: factors.solve(b.get()), tmp_path / "host")

@@ -10,8 +10,9 @@ if TYPE_CHECKING:
 else:
     # NumPy and SciPy load on first use, so that the command starts without them.
     def __getattr__(name: str) -> object:
-        api = import_module("._api", __name__)
-        globals().update({key: getattr(api, key) for key in ["__all__", *api.__all__]})
+        if name == "__all__" or not name.startswith("_"):
+            api = import_module("._api", __name__)
+            globals().update({key: vars(api)[key] for key in ["__all__", *api.__all__]})
         if name not in globals():
             raise AttributeError(f"module 'hotloop' has no attribute {name!r}")
         return globals()[name]

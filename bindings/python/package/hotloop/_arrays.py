@@ -42,6 +42,9 @@ class Home:
     def copy(self, array: Array) -> Array:
         return array.copy()
 
+    def zeros_like(self, flat: Array) -> Array:
+        return self.xp.zeros_like(flat)
+
     def to_host(self, array: Array) -> Array:
         return array
 
@@ -77,7 +80,12 @@ class CuPy(Home):
         return self.xp.cuda.Device(self.card)
 
     def flat(self, array: Array, dtype: np.dtype[Any]) -> Array:
+        if array.strides == (dtype.itemsize,) and array.dtype == dtype:
+            return array
         return self.xp.ascontiguousarray(array.T, dtype).ravel()
+
+    def zeros_like(self, flat: Array) -> Array:
+        return self.xp.zeros(flat.shape, flat.dtype)
 
     def to_host(self, array: Array) -> Array:
         return array.get()

@@ -68,7 +68,7 @@ class Factorization(Inverse):
         solver = _native.Direct(a.host_arrays(), a.is_complex, self._choices)
         solver.factor(placement(*self._asked, a.home))
         self._solver, self._matrix = solver, a
-        self.shape, self.dtype = (a.order, a.order), working(a.dtype)
+        self._describe(a.order, working(a.dtype))
 
     def __reduce__(self) -> tuple[Callable[..., "Factorization"], tuple[object, ...]]:
         self._check_current()

@@ -79,7 +79,7 @@ class Solver:
         limit: Limits,
         callback: Callback | None,
     ) -> tuple[Array, Ending]:
-        x = home.xp.zeros_like(b) if x0 is None else home.copy(home.flat(x0, DOUBLE))
+        x = home.zeros_like(b) if x0 is None else home.copy(home.flat(x0, DOUBLE))
         if self._is_with(home):
 
             def show() -> None:
@@ -100,7 +100,7 @@ class Solver:
         return home.from_host(x), Ending(*ending)
 
     def precondition(self, home: Home, r: Array) -> Array:
-        z = home.xp.zeros_like(r)
+        z = home.zeros_like(r)
         if self._is_with(home):
             self.native.precondition_on_card(lent(r), lent(z), home.stream())
             return z

@@ -132,7 +132,8 @@ def _of_torch(
     a = home.cast(given.detach(), dtype)
     if a.layout != home.xp.sparse_csr:
         a = a.to_sparse_coo().coalesce().to_sparse_csr()
-    return a.crow_indices(), a.col_indices(), a.values()
+    # PyTorch cannot take the parts of complex values while they are a view of a sparse tensor.
+    return a.crow_indices(), a.col_indices(), a.values().clone()
 
 
 def matrix(given: Any, name: str = "A") -> Matrix:

@@ -57,7 +57,7 @@ class Multigrid(Inverse):
             a.home, a.home.cast(a.home.xp.zeros_like(a.offsets[1:]), DOUBLE)
         )
         self._solver, self._matrix = solver, a
-        self.shape, self.dtype = (a.order, a.order), DOUBLE
+        self._describe(a.order, DOUBLE)
 
     def __reduce__(self) -> tuple[Callable[..., "Multigrid"], tuple[object, ...]]:
         self._check_current()

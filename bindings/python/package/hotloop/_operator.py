@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
 from ._arrays import Array, Home
@@ -16,6 +17,9 @@ class Inverse(LinearOperator):
 
     def __init__(self) -> None:
         self._lock, self._is_outdated = threading.RLock(), False
+
+    def _describe(self, order: int, dtype: np.dtype[Any]) -> None:
+        LinearOperator.__init__(self, dtype, (order, order))
 
     @contextmanager
     def _replacing(self) -> Iterator[None]:

@@ -24,7 +24,7 @@ use crate::iterative::operator::Assembled;
 use crate::iterative::pattern::Pattern;
 use crate::matrix::Csr;
 
-const SETUP_ITERATIONS: f64 = 100.0;
+const SETUP_ITERATIONS: f64 = 60.0;
 
 /// As the host's `Aggregates`.
 pub struct CardAggregates {
