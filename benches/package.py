@@ -23,6 +23,7 @@ def solvers(name: str, a: Any, is_definite: bool) -> Iterator[Row]:
 
     b = a @ np.random.default_rng(0).normal(size=a.shape[0])
     on_card = cupyx.scipy.sparse.csr_matrix(a), cupy.asarray(b)
+    backend: Any
     for peer, theirs, system, backend in (
         ("SciPy", scipy.sparse.linalg, (a, b), "cpu"),
         ("CuPy", cupyx.scipy.sparse.linalg, on_card, "gpu"),

@@ -117,6 +117,11 @@ impl Iterative {
         self.backend.name()
     }
 
+    fn is_symmetric(&mut self, py: Python) -> PyResult<bool> {
+        let solver = self.solver.get();
+        released(py, || solver.is_symmetric())
+    }
+
     fn level_rows(&mut self) -> Vec<usize> {
         self.solver.get().level_rows()
     }

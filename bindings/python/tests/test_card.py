@@ -128,6 +128,19 @@ def test_a_hierarchy_follows_values_and_single_precision_comes_back(kind):
     assert kind.back(x).dtype == np.float32
 
 
+def test_unsorted_and_repeated_entries_on_the_card():
+    offsets, columns = np.int32([0, 3, 5]), np.int32([1, 0, 0, 1, 0])
+    values, b = np.array([1.0, 2, 2, 3, 1]), np.array([5.0, 4])
+    for kind, a in {
+        CuPy: sparse.csr_matrix(tuple(map(CuPy.array, (values, columns, offsets)))),
+        Torch: torch.sparse_csr_tensor(
+            *map(Torch.array, (offsets, columns, values)), check_invariants=False
+        ),
+    }.items():
+        assert_allclose(kind.back(hotloop.spsolve(a, kind.array(b))), 1)
+        assert_allclose(kind.back(hotloop.cg(a, kind.array(b))[0]), 1)
+
+
 def test_faults_raise(kind):
     b = kind.array(np.array([1, np.nan, 1, 1]))
     for solve in hotloop.spsolve, hotloop.cg:

@@ -83,6 +83,10 @@ def test_results_have_scipys_shapes_and_types():
     assert hotloop.spsolve(sp.csr_array((0, 0)), []).shape == (0,)
     with pytest.raises(hotloop.NumericalError, match="float32"):
         hotloop.spsolve(np.float32([[1e-30]]), np.float32([1e30]))
+    with pytest.raises(hotloop.NumericalError, match="float32"):
+        hotloop.spsolve(np.float32([[1e30]]), np.float32([1e-30]))
+    twice = sp.coo_array(([True, True], ([0, 0], [0, 0])))
+    assert hotloop.spsolve(twice, [3]) == [3]
 
 
 def test_refactoring_follows_values_patterns_and_types():
@@ -163,8 +167,8 @@ def broken(**arrays):
         (poisson(2), np.ones((4, 1, 1)), "4 rows"),
         (poisson(2), 1.0, "4 rows"),
         (poisson(2), [1, 2, [3], 4], "inhomogeneous"),
-        (poisson(2), list("abcd"), "does not fit"),
-        (poisson(2), None, "does not fit"),
+        (poisson(2), list("abcd"), "array of numbers"),
+        (poisson(2), None, "array of numbers"),
         (poisson(2), np.ma.array(np.ones(4), mask=[0, 1, 0, 0]), "masked"),
         (poisson(2), [1, np.nan, 1, 1], "finite"),
         (broken(data=(0, np.inf)), np.ones(4), "finite"),

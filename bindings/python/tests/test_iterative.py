@@ -64,6 +64,7 @@ def test_failure_is_never_zero(solve, wrap):
     assert solve(wrap(poisson(9)), waves(81), rtol=1e-18)[1] != 0
     assert solve(wrap(free_chain(20)), np.ones(20))[1] != 0
     assert solve(wrap(sp.csr_array((3, 3))), np.ones(3))[1] < 0
+    assert solve(wrap(np.diag([1e300, 1e300])), [1e-300, 1e-300])[1] != 0
     x, info = solve(wrap(poisson(9)), np.zeros(81), np.ones(81))
     assert info == 0 and not x.any()
 
@@ -127,6 +128,15 @@ def test_a_hierarchy_is_kept_and_follows_new_values():
     assert residual(wind(9), solver.update(wind(9)).solve(waves(81)), waves(81)) <= 1e-8
 
 
+def test_a_hierarchy_follows_a_loss_of_symmetry():
+    solver, b = hotloop.amg(poisson(30)), waves(900)
+    assert scipy.sparse.linalg.bicg(poisson(30), b, M=solver, maxiter=15)[1] == 0
+    a = poisson(30) + 0.5 * (sp.triu(poisson(30), 1) - sp.tril(poisson(30), -1))
+    assert residual(a, solver.update(a).solve(b), b) <= 1e-8
+    with pytest.raises(hotloop.InputError, match="transpose"):
+        solver.rmatvec(b)
+
+
 def test_a_near_null_space_is_used():
     unit = 2.0 ** np.random.default_rng(1).integers(0, 4, 2500)
     a, b = sp.diags(unit) @ poisson(50) @ sp.diags(unit), waves(2500)
@@ -141,7 +151,7 @@ def test_a_callbacks_exception_ends_the_solve():
     solver = hotloop.amg(poisson(20))
     with pytest.raises(ZeroDivisionError):
         solver.solve(waves(400), callback=lambda x: 1 / 0)
-    with pytest.raises(RuntimeError, match="borrowed"):
+    with pytest.raises(hotloop.InputError, match="callback"):
         solver.solve(waves(400), callback=solver.solve)
     assert residual(poisson(20), solver.solve(waves(400)), waves(400)) <= 1e-8
 
@@ -157,6 +167,8 @@ def test_a_callbacks_exception_ends_the_solve():
         {"x0": [1]},
         {"x0": [np.nan] * 4},
         {"M": np.eye(3)},
+        {"M": np.eye(4), "backend": "gpu"},
+        {"M": np.eye(4), "backend": "fast"},
     ],
 )
 def test_bad_options_raise(options):

@@ -96,6 +96,28 @@ def test_multiprocessing(method):
     assert total.result().count == 6 and total.result().max <= 1e-9
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_does_not_wait_for_a_thread_that_the_fork_left_behind():
+    solver, barrier = hotloop.amg(poisson(5)), threading.Barrier(2)
+
+    def in_child():
+        with pytest.raises(hotloop.InputError, match="forked"):
+            solver.solve(waves(25))
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(
+            solver.solve, waves(25), callback=lambda x: (barrier.wait(), barrier.wait())
+        )
+        barrier.wait()
+        child = multiprocessing.get_context("fork").Process(
+            target=in_child, daemon=True
+        )
+        child.start()
+        child.join(20)
+        barrier.abort()
+    assert child.exitcode == 0
+
+
 def test_scipys_own_tests(tmp_path):
     modules = "_isolve.tests.test_iterative", "_dsolve.tests.test_linsolve"
     command = [sys.executable, "-m", "pytest", "-q", "-p", "scipy_suite", "--pyargs"]

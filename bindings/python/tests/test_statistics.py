@@ -44,7 +44,7 @@ def test_runs_in_memory_agree_with_numpy_also_in_parts():
 
 def test_labels_weights_and_levels():
     total = hotloop.Accumulator(
-        parameters={"glass": ["single", "double"]}, weighted=True
+        parameters={"glass": np.array(["single", "double"])}, weighted=True
     )
     frame = pd.DataFrame({"heat": [1.0, 2.0], "cool": [3, None]}, ["jan", "jul"])
     total.push(frame, ["single"], weight=3)
@@ -52,6 +52,8 @@ def test_labels_weights_and_levels():
     for run, glass, cause in [
         (frame[["cool", "heat"]], "single", "other labels"),
         (np.ones(4), "single", "shape"),
+        (frame * 1j, "single", "real"),
+        (frame.assign(heat=pd.Timestamp(0)), "single", "only numbers"),
         (frame, "triple", "one of its levels"),
         (frame.assign(heat="warm"), "single", "only numbers"),
     ]:
@@ -79,10 +81,28 @@ def test_sobol_indices_are_salibs(design):
     found = reduced(design, samples)
     assert_allclose(list(found.sobol_first.values()), expected["S1"], 1e-9)
     assert_allclose(list(found.sobol_total.values()), expected["ST"], 1e-9)
-    with pytest.raises(hotloop.InputError, match="last group"):
+    with pytest.warns(hotloop.HotloopWarning, match="not counted"):
         reduced(design, samples[:-1])
     with pytest.raises(hotloop.InputError):
         reduced(design, np.random.default_rng(2).permutation(samples))
+
+
+def test_a_design_goes_on_after_a_missing_run():
+    samples = saltelli.sample(PROBLEM, 4, seed=1)
+    total, refusals = (
+        hotloop.Accumulator(parameters=PROBLEM["names"], design="sobol"),
+        0,
+    )
+    for sample in np.delete(samples, 10, 0):
+        try:
+            total.push(Ishigami.evaluate(sample[None])[0], sample)
+        except hotloop.InputError:
+            refusals += 1
+    assert refusals == 7
+    assert (
+        total.result().sobol_total
+        == reduced("sobol", np.delete(samples, np.s_[8:16], 0)).sobol_total
+    )
 
 
 def test_morris_effects_are_salibs():
@@ -99,6 +119,7 @@ def test_files_agree_with_pandas_and_with_the_command(tmp_path):
     study = hotloop.stats(
         f"{OFFICE}/*/", output=tmp_path / "own", html=tmp_path / "page.html", **options
     )
+    study = pickle.loads(pickle.dumps(study))
     runs = [
         pd.read_csv(path, index_col=0) for path in sorted(OFFICE.glob("*/daily.csv"))
     ]

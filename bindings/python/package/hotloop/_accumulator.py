@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-import threading
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 
 from . import _native
 from ._arrays import DOUBLE, HOST, Array, Backend, placement
-from ._errors import InputError
+from ._errors import HotloopWarning, InputError
 from ._statistics import Statistics, Subjects, check_ddof
+from ._turns import Turns
 
 Design = Literal["sobol", "sobol_first_order", "morris"]
 
@@ -52,6 +53,8 @@ class Layout:
 def _cells(run: Any) -> tuple[Array, Layout]:
     pandas, axes = sys.modules.get("pandas"), ()
     if pandas and isinstance(run, pandas.Series | pandas.DataFrame):
+        if any(dtype.kind in "cmM" for dtype in pandas.DataFrame(run).dtypes):
+            raise InputError("a run must hold only numbers, and those real")
         try:
             run, axes = run.to_numpy(DOUBLE, na_value=np.nan), tuple(run.axes)
         except (TypeError, ValueError) as error:
@@ -94,9 +97,9 @@ class Accumulator:
         names = [parameters] if isinstance(parameters, str) else list(parameters)
         if len(set(names)) < len(names):
             raise InputError("two parameters have the same name")
-        levels = parameters if isinstance(parameters, Mapping) else {}
+        levels: Any = parameters if isinstance(parameters, Mapping) else {}
         self._levels = {
-            name: [] if levels.get(name) is None else list(levels[name] or ())
+            name: [] if levels.get(name) is None else list(levels[name])
             for name in names
         }
         self._subjects = Subjects(
@@ -131,7 +134,7 @@ class Accumulator:
         _native.Accumulator(1, self._plan, self._placement)
         self._group: list[tuple[Array, list[float]]] = []
         self._state: tuple[_native.Accumulator, Layout] | None = None
-        self._lock = threading.RLock()
+        self._lock = Turns()
 
     def _state_for(self, layout: Layout) -> tuple[_native.Accumulator, Layout]:
         if self._state is None:
@@ -150,6 +153,8 @@ class Accumulator:
             if missing := [name for name in self._levels if name not in parameters]:
                 raise InputError(f"the run has no value of {missing[0]!r}")
             parameters = [parameters[name] for name in self._levels]
+        elif np.isscalar(parameters):
+            parameters = [parameters]
         if len(parameters) != len(self._levels):
             raise InputError(
                 f"each run needs a value for each of {len(self._levels)} parameters"
@@ -157,32 +162,49 @@ class Accumulator:
         numbers = []
         for (name, levels), value in zip(self._levels.items(), parameters):
             try:
-                numbers.append(float(levels.index(value) if levels else value))
+                number = complex(levels.index(value) if levels else value)
             except (TypeError, ValueError):
-                wanted = "one of its levels" if levels else "a number"
-                raise InputError(f"{name} is {value!r}, and must be {wanted}") from None
+                number = complex("nan")
+            if number.imag or not math.isfinite(number.real):
+                wanted = "one of its levels" if levels else "a finite real number"
+                raise InputError(f"{name} is {value!r}, and must be {wanted}")
+            numbers.append(number.real)
         return numbers
 
     def push(self, run: Any, parameters: Any = (), weight: float = 1.0) -> None:
-        """Adds a run, with its parameters in order or by name. One that is refused changes nothing."""
+        """Adds a run, with its parameters in order or by name. A design counts them a group at a time."""
         (values, layout), numbers = _cells(run), self._numbers(parameters)
         with self._lock:
             state = self._state_for(layout)
             if self._group_length > 1 and weight != 1:
                 raise InputError("the runs of a design cannot have weights")
-            if len(self._group) + 1 < self._group_length:
-                self._group.append((values.copy(), numbers))
+            if self._group_length == 1:
+                state[0].push([(values, numbers)], weight)
             else:
-                state[0].push([*self._group, (values, numbers)], weight)
-                self._group = []
+                self._add_to_group(state[0], (values.copy(), numbers))
             self._state = state
+
+    def _add_to_group(
+        self, native: _native.Accumulator, run: tuple[Array, list[float]]
+    ) -> None:
+        group = self._group = [*self._group, run]
+        if len(group) == self._group_length:
+            # If these are no group, a later run may still start one.
+            self._group = group[1:]
+            try:
+                native.push(group, 1.0)
+            except InputError as error:
+                raise InputError(
+                    f"{error}; the first of these {len(group)} runs is dropped. For a run that failed, push NaN"
+                ) from None
+            self._group = []
 
     def _moments(self) -> tuple[_native.Moments, Layout] | None:
         with self._lock:
             if self._group:
-                raise InputError(
-                    f"the design's last group has {len(self._group)} of its {self._group_length} runs"
-                )
+                count = len(self._group)
+                message = f"the last {count} runs are not counted, since a group of the design has {self._group_length}"
+                warnings.warn(message, HotloopWarning, stacklevel=3)
             return self._state and (self._state[0].moments(), self._state[1])
 
     def merge(self, other: "Accumulator") -> "Accumulator":
@@ -217,5 +239,5 @@ class Accumulator:
             return vars(self) | {"_state": state, "_lock": None}
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        vars(self).update(stored, _state=None, _lock=threading.RLock())
+        vars(self).update(stored, _state=None, _lock=Turns())
         self._add(stored["_state"])

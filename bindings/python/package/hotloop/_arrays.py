@@ -77,7 +77,8 @@ class CuPy(Home):
         self.xp, self.card = sys.modules["cupy"], card
 
     def scope(self) -> AbstractContextManager[object]:
-        return self.xp.cuda.Device(self.card)
+        is_current = self.xp.cuda.runtime.getDevice() == self.card
+        return nullcontext() if is_current else self.xp.cuda.Device(self.card)
 
     def flat(self, array: Array, dtype: np.dtype[Any]) -> Array:
         if array.strides == (dtype.itemsize,) and array.dtype == dtype:
@@ -86,6 +87,10 @@ class CuPy(Home):
 
     def zeros_like(self, flat: Array) -> Array:
         return self.xp.zeros(flat.shape, flat.dtype)
+
+    def take(self, given: Any) -> Array:
+        is_here = type(given) is self.xp.ndarray and given.data.device_id == self.card
+        return given if is_here else super().take(given)
 
     def to_host(self, array: Array) -> Array:
         return array.get()
@@ -111,6 +116,9 @@ class Torch(Home):
     def __init__(self, device: Any) -> None:
         self.xp, self.device = sys.modules["torch"], device
         self.card = device.index if device.type == "cuda" else None
+
+    def scope(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.card is None else self.xp.cuda.device(self.card)
 
     def dtype(self, array: Array) -> np.dtype[Any]:
         name = str(array.dtype).removeprefix("torch.")
@@ -158,7 +166,7 @@ def home_of(array: Any) -> Home:
     """Of a dense or sparse array. Anything unknown is for NumPy to convert."""
     if cupy := sys.modules.get("cupy"):
         if isinstance(array, cupy.ndarray):
-            return _cupy(array.device.id)
+            return _cupy(array.data.device_id)
         sparse = sys.modules.get("cupyx.scipy.sparse")
         if sparse and sparse.issparse(array):
             return _cupy(array.data.device.id)
@@ -189,7 +197,9 @@ def lent(array: Array) -> object:
 def working(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
     """The type that is computed in."""
     for dtype in dtypes:
-        if not np.can_cast(dtype, COMPLEX) or dtype.kind not in "biufc":
+        if dtype.kind not in "biufc":
+            raise InputError(f"an array of numbers is needed, and this holds {dtype}")
+        if not np.can_cast(dtype, COMPLEX):
             raise InputError(f"an array of {dtype} does not fit in double precision")
     return COMPLEX if any(dtype.kind == "c" for dtype in dtypes) else DOUBLE
 
@@ -206,15 +216,20 @@ def rounded(home: Home, x: Array, dtype: np.dtype[Any]) -> Array:
         return x
     with np.errstate(over="ignore"):
         single = home.cast(x, dtype)
-    if (home.xp.isfinite(single) != home.xp.isfinite(x)).any():
+    xp = home.xp
+    if len(x) and (xp.amax(abs(single - x), 0) > 1e-6 * xp.amax(abs(x), 0)).any():
         raise NumericalError(f"the solution lies outside the range of {dtype}")
     return single
 
 
 def placement(backend: str, device: int, home: Home) -> tuple[str, int]:
     """Arrays on a card are worked on there, unless the CPU is asked for."""
+    if backend not in ("auto", "gpu", "cpu"):
+        raise InputError(
+            f'backend is "{backend}", and must be one of "auto", "gpu", "cpu"'
+        )
     if not isinstance(device, int | np.integer) or device < 0:
         raise InputError(f"device is {device!r}, and must be a number from 0 up")
-    if home.card is not None and backend in ("auto", "gpu"):
+    if home.card is not None and backend != "cpu":
         return "gpu", home.card
     return backend, int(device)

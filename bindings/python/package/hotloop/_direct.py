@@ -62,11 +62,11 @@ class Factorization(Inverse):
     ) -> None:
         super().__init__()
         self._asked, self._choices = (backend, device), choices
-        self._analyse(a)
+        self._analyse(a, a.home)
 
-    def _analyse(self, a: Matrix) -> None:
+    def _analyse(self, a: Matrix, home: Home) -> None:
         solver = _native.Direct(a.host_arrays(), a.is_complex, self._choices)
-        solver.factor(placement(*self._asked, a.home))
+        solver.factor(placement(*self._asked, home))
         self._solver, self._matrix = solver, a
         self._describe(a.order, working(a.dtype))
 
@@ -81,7 +81,7 @@ class Factorization(Inverse):
         if home.card is None or self._asked[0] == "cpu":
             return False
         if self._solver.backend == "cpu":
-            self._solver.factor(placement(*self._asked, home))
+            self._analyse(self._matrix, home)
         return True
 
     def solve(self, b: Array, trans: Literal["N", "T", "H"] = "N") -> Array:
@@ -137,7 +137,7 @@ class Factorization(Inverse):
             given = matrix(A)
             a = self._matrix.with_values_of(given)
             if a is None:
-                self._analyse(given.copy())
+                self._analyse(given.copy(), given.home)
                 return self
             if a.home.card is not None and self._solver.backend == "gpu":
                 self._solver.refactor_on_card(lent(a.values), a.home.stream())
@@ -212,7 +212,7 @@ def factorize(
     kind: Kind = "auto",
     singular: Singular = "refuse",
     precision: Precision = "auto",
-    gpu_memory: int | None = None,
+    gpu_memory: float | None = None,
     backend: Backend = "auto",
     device: int = 0,
 ) -> Factorization:
@@ -227,7 +227,7 @@ def factorize(
             "kind": kind,
             "singular": singular,
             "precision": precision,
-            "gpu_memory": gpu_memory,
+            "gpu_memory": None if gpu_memory is None else max(int(gpu_memory), 0),
         }
         return Factorization(matrix(A).copy(), backend, device, **choices)
 

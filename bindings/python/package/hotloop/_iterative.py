@@ -1,6 +1,7 @@
 """The compiled iterative solver, for any kind of array."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from . import _native
@@ -55,12 +56,33 @@ class Solver:
         where: tuple[str, int],
     ) -> None:
         if where == ("gpu", a.home.card):
-            self.native = _native.Iterative.on_card(
-                a.card_arrays(), choices, where, a.home.stream()
-            )
+            with a.home.scope():
+                native = _native.Iterative.on_card(
+                    a.card_arrays(), choices, where, a.home.stream()
+                )
         else:
-            self.native = _native.Iterative(a.host_arrays(), choices, is_reused, where)
-        self.is_on_card = self.native.backend == "gpu"
+            native = _native.Iterative(a.host_arrays(), choices, is_reused, where)
+        self._native, self._is_calling_back = native, False
+        self.is_on_card = native.backend == "gpu"
+
+    @property
+    def native(self) -> _native.Iterative:
+        if self._is_calling_back:
+            raise InputError("a callback cannot use the solver that calls it")
+        return self._native
+
+    def _call_back(self, callback: Callback, home: Home, x: Array) -> None:
+        """`x` is a copy on the host, or the solver's own on the card."""
+        if self._is_with(home):
+            x = home.copy(x)
+            home.wait()
+        else:
+            x = home.from_host(x)
+        self._is_calling_back = True
+        try:
+            callback(x)
+        finally:
+            self._is_calling_back = False
 
     def _is_with(self, home: Home) -> bool:
         return self.is_on_card and home.card is not None
@@ -80,23 +102,14 @@ class Solver:
         callback: Callback | None,
     ) -> tuple[Array, Ending]:
         x = home.zeros_like(b) if x0 is None else home.copy(home.flat(x0, DOUBLE))
+        show = None if callback is None else partial(self._call_back, callback, home)
         if self._is_with(home):
-
-            def show() -> None:
-                assert callback
-                iterate = home.copy(x)
-                home.wait()
-                callback(iterate)
-
             ending = self.native.solve_on_card(
-                lent(b), lent(x), limit, show if callback else None, home.stream()
+                lent(b), lent(x), limit, show and partial(show, x), home.stream()
             )
             return x, Ending(*ending)
         x = home.to_host(x)
-        shown = (
-            (lambda iterate: callback(home.from_host(iterate))) if callback else None
-        )
-        ending = self.native.solve(home.to_host(b), x, limit, shown)
+        ending = self.native.solve(home.to_host(b), x, limit, show)
         return home.from_host(x), Ending(*ending)
 
     def precondition(self, home: Home, r: Array) -> Array:

@@ -103,6 +103,9 @@ def _solve(
     if m_order != order:
         raise InputError(f"M has {m_order} rows, but A has {order}")
     home = home_of(b)
+    where = placement(
+        *asked, a.home if isinstance(a, Matrix) and home.card is None else home
+    )
     with home.scope():
         b = vector_of(home, b, order)
         types = [a_type, home.dtype(b)]
@@ -110,7 +113,11 @@ def _solve(
             if x0 != "Mb":
                 raise InputError(f"x0 is {x0!r}, and must be a vector or 'Mb'")
             dtype = working(*types, m_type)
-            x0 = b if m is None else _as_map(m, home, dtype)(home.cast(b, dtype))
+            x0 = (
+                b
+                if m is None
+                else _as_map(m, home, dtype)(home.copy(home.cast(b, dtype)))
+            )
         x0 = None if x0 is None else vector_of(home, x0, order, "x0")
         dtype = working(*types, m_type, a_type if x0 is None else home.dtype(x0))
         result = resulting(*types, *[np.dtype("F")] * (dtype.kind == "c"))
@@ -120,10 +127,11 @@ def _solve(
         is_compiled, spent = isinstance(a, Matrix) and dtype.kind != "c", 0
         ending: Ending | None = None
         if is_compiled and m is None:
-            where = placement(*asked, a.home if home.card is None else home)
             solver = Solver(a, (method is _loops.pcg, "auto"), False, where)
             x, ending = solver.solve(home, b, x0, limit, callback)
-        elif is_compiled and isinstance(m, Multigrid):
+        elif (
+            is_compiled and isinstance(m, Multigrid) and asked[0] in ("auto", m.backend)
+        ):
             with m._lock:
                 if m._is_of(a):
                     x, ending = m._solver_for(home).solve(home, b, x0, limit, callback)
@@ -131,6 +139,12 @@ def _solve(
             spent = ending.iterations
             if ending.stop not in UNSUITED or spent >= limit.iterations:
                 return rounded(home, x, result), max(spent, 1) if ending.failure else 0
+        if asked[0] == "gpu" and home.card is None:
+            if ending:
+                return rounded(home, x, result), _loops.BREAKDOWN
+            raise InputError(
+                "this system is solved by the library of b; for a GPU, pass a CuPy or PyTorch b"
+            )
         rest = Limits(limit.tolerance, limit.iterations - spent)
         x, info = _by_array_library(method, (a, m), (b, x0), rest, callback)
         return rounded(home, x, result), info + spent if info > 0 else info

@@ -119,12 +119,14 @@ def converge(
         steps = method(system, x, r)
         for x, r in steps:
             iterations += 1
-            if callback:
+            if callback is not None:
                 callback(x * unit)
             if system.is_met(r) or iterations >= limit.iterations:
                 has_broken_down = False
                 break
         r = b - system.a(x)
-    with np.errstate(over="ignore"):
-        x = x * unit
-    return x, 0 if home.xp.isfinite(x).all() else BREAKDOWN
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = x * unit
+        # Outside the range of doubles, it is not what was measured.
+        is_kept = (found / unit == x).all() or system.is_met(b - system.a(found / unit))
+    return found, 0 if is_kept else BREAKDOWN

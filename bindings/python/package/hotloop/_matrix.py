@@ -113,7 +113,8 @@ def _of_scipy(given: Any, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
     if not a.has_canonical_format:
         a = a.copy()
         a.sum_duplicates()
-    return a.indptr, a.indices, a.data
+    # Repeated truths are still one.
+    return a.indptr, a.indices, a.data if given.dtype != bool else a.data != 0
 
 
 def _of_cupy(given: Any, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
@@ -132,6 +133,16 @@ def _of_torch(
     a = home.cast(given.detach(), dtype)
     if a.layout != home.xp.sparse_csr:
         a = a.to_sparse_coo().coalesce().to_sparse_csr()
+    rows, columns = (
+        home.xp.repeat_interleave(a.crow_indices().diff().long()),
+        a.col_indices().long(),
+    )
+    if not ((rows * a.shape[0] + columns).diff() > 0).all():
+        places = home.xp.stack([rows, columns])
+        a = home.xp.sparse_coo_tensor(
+            places, a.values(), a.shape, check_invariants=True
+        )
+        a = a.coalesce().to_sparse_csr()
     # PyTorch cannot take the parts of complex values while they are a view of a sparse tensor.
     return a.crow_indices(), a.col_indices(), a.values().clone()
 

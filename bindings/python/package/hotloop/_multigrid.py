@@ -21,7 +21,7 @@ from ._arrays import (
 from ._errors import ConvergenceError, InputError
 from ._iterative import Callback, Solver, limits
 from ._matrix import Matrix, matrix
-from ._operator import Inverse, columns_of, vector_of
+from ._operator import Inverse, columns_of, only_column, vector_of
 
 
 def check_finite(home: Home, array: Array, name: str) -> None:
@@ -57,6 +57,7 @@ class Multigrid(Inverse):
             a.home, a.home.cast(a.home.xp.zeros_like(a.offsets[1:]), DOUBLE)
         )
         self._solver, self._matrix = solver, a
+        self._is_symmetric = solver.native.is_symmetric()
         self._describe(a.order, DOUBLE)
 
     def __reduce__(self) -> tuple[Callable[..., "Multigrid"], tuple[object, ...]]:
@@ -99,7 +100,7 @@ class Multigrid(Inverse):
         home = home_of(b)
         with self._lock, home.scope():
             b = columns_of(home, b, self.shape[0])
-            given, vector = home.dtype(b), vector_of(home, b, self.shape[0])
+            given, vector = home.dtype(b), only_column(b, "b")
             x0 = None if x0 is None else vector_of(home, x0, self.shape[0], "x0")
             if given.kind == "c" or (x0 is not None and home.dtype(x0).kind == "c"):
                 raise InputError(
@@ -124,6 +125,13 @@ class Multigrid(Inverse):
                 return self._apply(b.real) + 1j * self._apply(b.imag)
             return self._solver_for(home).precondition(home, home.flat(b, DOUBLE))
 
+    def _rmatvec(self, b: Array) -> Array:
+        if not self._is_symmetric:
+            raise InputError(
+                "the cycle of an asymmetric matrix has no transpose; use amg(A.T)"
+            )
+        return self._apply(b)
+
     def update(self, A: Any) -> "Multigrid":
         """Takes another matrix. The same pattern keeps the aggregates while they serve well."""
         with self._replacing(), home_of(A).scope():
@@ -132,6 +140,9 @@ class Multigrid(Inverse):
                 check_finite(a.home, a.values, "A")
                 self._solver.set_values(a)
                 self._matrix = a
+                # The method and the kind of hierarchy were chosen by that.
+                if self._solver.native.is_symmetric() != self._is_symmetric:
+                    self._set_up(a, a.home)
             else:
                 self._set_up(given.copy(), given.home)
             return self

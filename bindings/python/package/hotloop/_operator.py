@@ -1,6 +1,5 @@
 """What a factorisation and a multigrid hierarchy share."""
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,13 +9,14 @@ from scipy.sparse.linalg import LinearOperator
 
 from ._arrays import Array, Home
 from ._errors import InputError
+from ._turns import Turns
 
 
 class Inverse(LinearOperator):
     """An operator that is, or comes near, the inverse of a matrix. Threads take turns at it."""
 
     def __init__(self) -> None:
-        self._lock, self._is_outdated = threading.RLock(), False
+        self._lock, self._is_outdated = Turns(), False
 
     def _describe(self, order: int, dtype: np.dtype[Any]) -> None:
         LinearOperator.__init__(self, dtype, (order, order))
@@ -56,7 +56,10 @@ def columns_of(home: Home, given: object, rows: int, name: str = "b") -> Array:
 
 
 def vector_of(home: Home, given: object, rows: int, name: str = "b") -> Array:
-    array = columns_of(home, given, rows, name)
+    return only_column(columns_of(home, given, rows, name), name)
+
+
+def only_column(array: Array, name: str) -> Array:
     if array.ndim == 2 and array.shape[1] != 1:
         raise InputError(f"{name} has {array.shape[1]} columns, and must have one")
     return array if array.ndim == 1 else array[:, 0]

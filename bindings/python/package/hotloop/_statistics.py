@@ -68,6 +68,10 @@ class Statistics(Mapping[str, Any]):
             raise AttributeError(f"there is no statistic {name!r}{known}")
         return self[name]
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The results travel, and not what they were made from."""
+        return vars(self) | {"_known": dict(self), "_moments": None}
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._places)
 

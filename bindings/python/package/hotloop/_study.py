@@ -82,6 +82,10 @@ class Table(Statistics):
             ddof,
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        made = {"scenarios": self.scenarios, "figures": self.figures, "_ensemble": None}
+        return super().__getstate__() | made
+
     @cached_property
     def scenarios(self) -> dict[str, "Table"]:
         """With `by`, the same for the runs of each of its values."""
@@ -191,8 +195,10 @@ def stats(
         raise InputError("html needs an output folder")
     if min_runs is not None and min_runs < 1:
         raise InputError("min_runs must be 1 or more")
+    if not (paths := _paths(runs)):
+        raise InputError("no runs were given")
     request = {
-        "runs": _paths(runs),
+        "runs": paths,
         "files": _listed(files),
         "done_file": done_file,
         "params": params,

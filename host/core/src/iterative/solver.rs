@@ -4,6 +4,7 @@ use super::controls::{Controls, Method, Outcome, Preconditioner, SYMMETRY_TOLERA
 use super::cpu::CpuKernels;
 use super::gpu::{CardPattern, GpuKernels};
 use super::kernels::Kernels;
+use super::multigrid::Coarsening;
 use super::near_null_space::{self, NearNullSpace};
 use hotloop_device::sparse::rows::Structure;
 
@@ -153,6 +154,13 @@ impl Solver {
     /// The entries of each level after the finest.
     pub fn coarse_entries(&self) -> Vec<usize> {
         on_either!(&self.on, serial => serial.solver.coarse_entries())
+    }
+
+    /// Whether the present values are as symmetric as PCG needs.
+    pub fn is_symmetric(&mut self) -> Result<bool> {
+        with_threads(
+            || on_either!(&mut self.on, serial => serial.solver.k.is_symmetric(&serial.solver.a, SYMMETRY_TOLERANCE)),
+        )
     }
 
     /// New values in CSR order. Their symmetry is not tested again; the final residual still is.
