@@ -45,6 +45,9 @@ class Home:
     def zeros_like(self, flat: Array) -> Array:
         return self.xp.zeros_like(flat)
 
+    def empty_like(self, flat: Array) -> Array:
+        return self.xp.empty_like(flat)
+
     def to_host(self, array: Array) -> Array:
         return array
 
@@ -86,7 +89,13 @@ class CuPy(Home):
         return self.xp.ascontiguousarray(array.T, dtype).ravel()
 
     def zeros_like(self, flat: Array) -> Array:
-        return self.xp.zeros(flat.shape, flat.dtype)
+        zeros = self.empty_like(flat)
+        zeros.data.memset_async(0, zeros.nbytes)
+        return zeros
+
+    def empty_like(self, flat: Array) -> Array:
+        # CuPy's functions of these names take twice as long, which a small solve shows.
+        return self.xp.ndarray(flat.size, flat.dtype)
 
     def take(self, given: Any) -> Array:
         is_here = type(given) is self.xp.ndarray and given.data.device_id == self.card
@@ -190,7 +199,9 @@ def numbers(given: object) -> Array:
 
 def lent(array: Array) -> object:
     """A DLPack capsule. Its stream travels beside it, so the owner need not order any."""
-    return (array.detach() if hasattr(array, "detach") else array).__dlpack__(stream=-1)
+    if hasattr(array, "detach"):
+        return sys.modules["torch"].to_dlpack(array.detach())
+    return array.__dlpack__(stream=-1)
 
 
 @cache

@@ -70,11 +70,9 @@ class Factorization(Inverse):
         self._solver, self._matrix = solver, a
         self._describe(a.order, working(a.dtype))
 
-    def __reduce__(self) -> tuple[Callable[..., "Factorization"], tuple[object, ...]]:
-        self._check_current()
-        a, (backend, device) = self._matrix.moved(HOST), self._asked
-        again = partial(factorize, backend=backend, device=device, **self._choices)
-        return again, (a.sparse().astype(resulting(a.dtype)),)
+    def _maker(self) -> Callable[[Any], "Factorization"]:
+        backend, device = self._asked
+        return partial(factorize, backend=backend, device=device, **self._choices)
 
     def _is_with(self, home: Home) -> bool:
         """Whether it works on these arrays' card. Given the choice, it moves there."""
@@ -107,7 +105,7 @@ class Factorization(Inverse):
     def _solve(self, home: Home, b: Array, trans: str) -> Array:
         flat, columns = home.flat(b, self.dtype), 1 if b.ndim == 1 else b.shape[1]
         if self._is_with(home) and len(flat):
-            x = home.xp.empty_like(flat)
+            x = home.empty_like(flat)
             errors = self._solver.solve_on_card(
                 lent(flat), lent(x), trans, home.stream()
             )

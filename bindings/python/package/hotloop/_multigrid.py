@@ -60,11 +60,9 @@ class Multigrid(Inverse):
         self._is_symmetric = solver.native.is_symmetric()
         self._describe(a.order, DOUBLE)
 
-    def __reduce__(self) -> tuple[Callable[..., "Multigrid"], tuple[object, ...]]:
-        self._check_current()
-        a, (backend, device) = self._matrix.moved(HOST), self._asked
-        again = partial(amg, backend=backend, device=device, **self._space)
-        return again, (a.sparse().astype(resulting(a.dtype)),)
+    def _maker(self) -> Callable[[Any], "Multigrid"]:
+        backend, device = self._asked
+        return partial(amg, backend=backend, device=device, **self._space)
 
     def _solver_for(self, home: Home) -> Solver:
         """Given the choice, it moves to these arrays' card."""

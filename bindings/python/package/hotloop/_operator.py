@@ -1,19 +1,22 @@
 """What a factorisation and a multigrid hierarchy share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import LinearOperator
 
-from ._arrays import Array, Home
+from ._arrays import HOST, Array, Home, resulting
 from ._errors import InputError
+from ._matrix import Matrix
 from ._turns import Turns
 
 
 class Inverse(LinearOperator):
     """An operator that is, or comes near, the inverse of a matrix. Threads take turns at it."""
+
+    _matrix: Matrix
 
     def __init__(self) -> None:
         self._lock, self._is_outdated = Turns(), False
@@ -34,6 +37,15 @@ class Inverse(LinearOperator):
             raise InputError(
                 "the solver has no matrix, since it failed on the last one"
             )
+
+    def _maker(self) -> Callable[[Any], "Inverse"]:
+        """What makes another like it from a matrix."""
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[Callable[[Any], "Inverse"], tuple[object]]:
+        self._check_current()
+        a = self._matrix.moved(HOST)
+        return self._maker(), (a.sparse().astype(resulting(a.dtype)),)
 
     def _apply(self, b: Array) -> Array:
         """For any kind of array, which SciPy's own methods would take to the host."""

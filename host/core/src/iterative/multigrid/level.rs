@@ -187,7 +187,10 @@ impl<K: Coarsening> MultigridLevel<K> {
         let Self::Smoothed { rounded, coarse, .. } = self else { return Ok(()) };
         let mut round = |matrix: Option<&K::Matrix>, rounded: &mut RoundedValues<K>| match matrix {
             Some(matrix) => k.round(matrix, rounded),
-            None => Ok(*rounded = None),
+            None => {
+                *rounded = None;
+                Ok(())
+            }
         };
         round(a, rounded)?;
         let Some(coarse) = coarse.as_deref_mut() else { return Ok(()) };
