@@ -5,6 +5,7 @@
 #define hotloop_Settings_H
 
 #include "Enum.H"
+#include "Fallback.H"
 #include "dictionary.H"
 #include "hotloop.h"
 
@@ -15,8 +16,12 @@ struct Settings
 {
     hotloop_iterative_options options{};
 
-    //- The stock solver for what hotloop cannot take, or empty to choose one.
+    //- The stock solver for what hotloop cannot take, `none`, or empty to choose one.
     word fallback;
+
+    //- The tolerances are divided by this. A case that was tuned with DIC can rely on its overshooting them:
+    //  the wave tutorials get gusts in their air from any solver that stops just there.
+    scalar margin = 1000;
 
     explicit Settings(const dictionary& controls)
     {
@@ -33,7 +38,7 @@ struct Settings
             {Choice(HOTLOOP_PRECONDITIONER_AMG), "amg"},
             {Choice(HOTLOOP_PRECONDITIONER_JACOBI), "jacobi"}
         };
-        const wordList keys{"backend", "device", "preconditioner", "fallback"};
+        const wordList keys{"backend", "device", "preconditioner", "fallback", "margin"};
 
         const dictionary dict(controls.subOrEmptyDict("hotloop"));
         for (const word& key : dict.toc())
@@ -49,6 +54,14 @@ struct Settings
         options.preconditioner =
             preconditioners.getOrDefault("preconditioner", dict, Choice(HOTLOOP_PRECONDITIONER_AUTO));
         fallback = dict.getOrDefault<word>("fallback", word::null);
+        margin = dict.getCheckOrDefault<scalar>("margin", margin, [](const scalar value) { return value >= 1; });
+        checkFallback(controls, fallback);
+    }
+
+    //- The margin takes no tolerance down into round-off.
+    scalar tightened(const scalar tolerance) const
+    {
+        return max(tolerance/margin, min(tolerance, scalar(1e-13)));
     }
 };
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // `solver hotloop;` for symmetric and asymmetric matrices.
 
+#include "Fallback.H"
 #include "IOobject.H"
 #include "PrecisionAdaptor.H"
 #include "Settings.H"
@@ -25,36 +26,28 @@ class Solver : public lduMatrix::solver
         }
     }
 
-    //- The entry's own smoother or preconditioner shows which stock solver it had before.
     solverPerformance fallBack
     (
-        word name,
+        const word& fallback,
         const string& reason,
         scalarField& psi,
         const scalarField& source,
         const direction component
     ) const
     {
-        dictionary controls(controlDict_);
-        const bool symmetric = matrix_.symmetric();
-        if (name.empty() && controls.found("smoother") && !controls.found("preconditioner"))
+        if (fallback == "none")
         {
-            name = symmetric ? "GAMG" : "smoothSolver";
+            // Only the first rank knows every reason.
+            if (UPstream::master(matrix_.mesh().comm()))
+            {
+                FatalErrorInFunction
+                    << "hotloop cannot solve for " << fieldName_ << ", and has no fallback: " << reason.c_str()
+                    << exit(FatalError);
+            }
+            sleepUntilAllArrive(matrix_.mesh().comm());
         }
-        else if (name.empty())
-        {
-            name = symmetric ? "PCG" : "PBiCGStab";
-        }
-        if (!controls.found("preconditioner"))
-        {
-            controls.add("preconditioner", word(symmetric ? "DIC" : "DILU"));
-        }
-        if (!controls.found("smoother"))
-        {
-            controls.add("smoother", word("GaussSeidel"));
-        }
-        controls.set("solver", name);
-        sayOnce("falls back to " + name, ", because " + reason);
+        const dictionary controls(stockControls(controlDict_, fallback, *this));
+        sayOnce("falls back to " + controls.get<word>("solver"), ", because " + reason);
         return New(fieldName_, matrix_, interfaceBouCoeffs_, interfaceIntCoeffs_, interfaces_, controls)
             ->solve(psi, source, component);
     }
@@ -104,22 +97,24 @@ public:
         const double size = gSumMag(first, matrix_.mesh().comm());
         solverPerformance performance(typeName, fieldName_, size/scale, size/scale);
 
-        if (minIter_ > 0 || !performance.checkConvergence(tolerance_, relTol_, log_))
+        const scalar tolerance = settings.tightened(tolerance_);
+        if (minIter_ > 0 || !performance.checkConvergence(tolerance, relTol_, log_))
         {
             hotloop_stopping stopping{};
             stopping.norm = HOTLOOP_NORM_SUM;
             stopping.norm_factor = scale;
-            stopping.tolerance = tolerance_;
-            stopping.relative_tolerance = relTol_;
+            stopping.tolerance = tolerance;
+            stopping.relative_tolerance = settings.tightened(relTol_);
             stopping.min_iterations = max(minIter_, label(0));
             stopping.max_iterations = max(maxIter_, label(1));
 
             hotloop_outcome outcome{};
-            System& system = System::of(*this);
+            System& system = System::of(*this, settings.options);
             const bool isSolved =
                 system.takePattern(*this, settings.options)
              && system.takeValues(*this, component)
              && system.correct(psi, first, stopping, outcome);
+            countSolve(fieldName_, !isSolved);
             if (!isSolved)
             {
                 return fallBack(settings.fallback, system.obstacle(), psi, source, component);

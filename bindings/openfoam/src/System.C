@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 namespace Foam::hotloop
 {
@@ -129,12 +130,14 @@ bool update(List<Kept>& kept, const UList<Given>& given)
 }
 
 
-System& System::of(const lduMatrix::solver& equation)
+System& System::of(const lduMatrix::solver& equation, const hotloop_iterative_options& options)
 {
     // Never destroyed: at exit the CUDA driver may already be gone.
-    static auto& systems = *new std::map<std::pair<std::string, std::string>, System>;
+    static auto& systems = *new std::map<std::tuple<std::string, std::string, uint32_t, uint32_t, uint32_t>, System>;
     const lduMesh& mesh = equation.matrix().mesh();
-    return systems[{mesh.hasDb() ? mesh.thisDb().name() : word::null, equation.fieldName()}];
+    const word region(mesh.hasDb() ? mesh.thisDb().name() : word::null);
+    const auto [backend, device] = options.placement;
+    return systems[{region, equation.fieldName(), backend, device, options.preconditioner}];
 }
 
 
@@ -170,11 +173,7 @@ bool System::takePattern(const lduMatrix::solver& equation, const hotloop_iterat
 
     symmetric_ = !returnReduceOr(equation.matrix().asymmetric(), comm_);
 
-    const auto [backend, device] = options.placement;
-    labelList layout
-    {
-        addressing.size(), comm_, symmetric_, label(backend), label(device), label(options.preconditioner)
-    };
+    labelList layout{addressing.size(), comm_, symmetric_};
     for (const label patch : patches)
     {
         const auto* cyclic = isA<cyclicLduInterface>(equation.interfaces()[patch].interface());

@@ -45,8 +45,8 @@ class System
 
 public:
 
-    //- The system kept for this field and mesh.
-    static System& of(const lduMatrix::solver& equation);
+    //- The system kept for this field and mesh, and these options: those of `p` and `pFinal` may differ.
+    static System& of(const lduMatrix::solver& equation, const hotloop_iterative_options& options);
 
     //- Why the last call failed.
     const string& obstacle() const
@@ -57,7 +57,7 @@ public:
     //- Where the solves run. On the first rank only.
     string description() const;
 
-    //- Builds the pattern anew if the mesh or the options have changed. False if hotloop cannot take it.
+    //- Builds the pattern anew if the mesh has changed. False if hotloop cannot take it.
     bool takePattern(const lduMatrix::solver& equation, const hotloop_iterative_options& options);
 
     //- Sends the coefficients, unless they are those of the last solve.
