@@ -3,7 +3,9 @@
 use std::ffi::{CString, c_char};
 
 use hotloop::gpu::Workload;
-use hotloop::iterative::{Controls, Method, Norm, Preconditioner, Solver, Stop, rigid_body_modes};
+use hotloop::iterative::{
+    Controls, Method, Norm, Preconditioner, Solver, Stop, many_solves_repay_gpu, rigid_body_modes,
+};
 use hotloop::matrix::Dense;
 use hotloop::report::Phase;
 use hotloop::{Backend, Error, Result};
@@ -12,9 +14,6 @@ use crate::boundary::hotloop_status::{self, HOTLOOP_NOT_CONVERGED, HOTLOOP_NUMER
 use crate::boundary::{Failure, chosen, create, destroy, guarded, input, output, required};
 use crate::matrix::{hotloop_csr, hotloop_ldu_pattern, hotloop_ldu_values};
 use crate::placement::hotloop_placement;
-
-/// The rows from which a solver that is used again and again repays starting the GPU within some hundred solves.
-const GPU_ROWS: usize = 5_000;
 
 pub type hotloop_method = u32;
 /// Conjugate gradients, for symmetric matrices that are positive or negative definite.
@@ -101,7 +100,7 @@ fn build(
         (HOTLOOP_PRECONDITIONER_JACOBI, Jacobi),
     ];
     let preconditioner = chosen(options.preconditioner, "the preconditioner", &choices)?;
-    let (backend, device) = options.placement.open(Workload::Iterative, rows >= GPU_ROWS)?;
+    let (backend, device) = options.placement.open(Workload::Iterative, many_solves_repay_gpu(rows))?;
     Ok(hotloop_iterative { solver: make(&backend, method, preconditioner)?, storage, device })
 }
 

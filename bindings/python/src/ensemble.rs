@@ -12,9 +12,6 @@ use crate::boundary::{released, reworded, words};
 use crate::moments::Moments;
 use crate::placement::Placement;
 
-/// Starting a GPU takes as long as a core needs for about this much text.
-const GPU_BYTES_PER_THREAD: u64 = 160 << 20;
-
 /// The arguments of `hotloop.stats`.
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
@@ -83,10 +80,7 @@ impl Ensemble {
     #[new]
     fn new(py: Python, request: Request, placement: Placement) -> PyResult<Self> {
         let (snapshots, output) = (released(py, || request.look())?, request.output());
-        let bytes: u64 = snapshots.iter().map(RunSnapshot::bytes).sum();
-        let backend = placement.open(py, Workload::Stats, || {
-            bytes > GPU_BYTES_PER_THREAD * rayon::current_num_threads() as u64
-        })?;
+        let backend = placement.open(py, Workload::Stats, || RunSnapshot::repay_gpu(&snapshots))?;
         released(py, || {
             let mut inputs: Vec<&Path> =
                 snapshots.iter().flat_map(RunSnapshot::files).chain(request.params.as_deref()).collect();

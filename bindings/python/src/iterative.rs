@@ -1,7 +1,10 @@
 //! The iterative solvers.
 
 use hotloop::gpu::{DeviceCsr, Workload};
-use hotloop::iterative::{Controls, Method, Outcome, Preconditioner, Solver, rigid_body_modes};
+use hotloop::iterative::{
+    Controls, Method, Outcome, Preconditioner, Solver, many_solves_repay_gpu, one_solve_repays_gpu,
+    rigid_body_modes,
+};
 use hotloop::matrix::Dense;
 use hotloop::{Backend, Error, Result};
 use numpy::{PyArray1, PyReadwriteArray1};
@@ -10,10 +13,6 @@ use pyo3::prelude::*;
 use crate::arrays::{Card, CardArray, Doubles, HostMatrix, StreamHandle, copied};
 use crate::boundary::{Exclusive, chosen, released, reworded};
 use crate::placement::Placement;
-
-/// From about these sizes the GPU repays its start: in one solve, by the entries for each thread, and in many, by the rows.
-const GPU_ENTRIES: usize = 400_000;
-const GPU_ROWS: usize = 5_000;
 
 /// Whether PCG is to be tried, and the preconditioner.
 #[derive(FromPyObject)]
@@ -78,13 +77,8 @@ impl Iterative {
     ) -> PyResult<Self> {
         let parts = matrix.parts()?;
         let a = released(py, || parts.checked())?;
-        let is_large = || {
-            if is_reused {
-                a.rows() >= GPU_ROWS
-            } else {
-                a.nnz() >= GPU_ENTRIES * rayon::current_num_threads()
-            }
-        };
+        let is_large =
+            || if is_reused { many_solves_repay_gpu(a.rows()) } else { one_solve_repays_gpu(a.nnz()) };
         let backend = placement.open(py, Workload::Iterative, is_large)?;
         let solver =
             choices.solver(py, |method, preconditioner| Solver::new(&backend, &a, method, preconditioner))?;

@@ -142,7 +142,8 @@ pub mod gpu {
 /// Sparse products, and the iterative solvers: PCG and BiCGStab, with Jacobi or multigrid.
 pub mod iterative {
     pub use hotloop_core::iterative::{
-        Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, Spmv, Stop, rigid_body_modes,
+        Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, Spmv, Stop, many_solves_repay_gpu,
+        one_solve_repays_gpu, rigid_body_modes,
     };
 }
 

@@ -17,7 +17,6 @@ from ._arrays import (
     Home,
     home_of,
     lent,
-    numbers,
     placement,
     resulting,
     rounded,
@@ -279,7 +278,7 @@ def schur(
     `keep` has indices or is a mask. Only the block that is eliminated needs an inverse.
     """
     with home_of(A).scope():
-        a, kept = matrix(A), numbers(HOST.take(keep))
+        a, kept = matrix(A), HOST.take(keep)
         if kept.dtype == bool and kept.shape == (a.order,):
             kept = np.flatnonzero(kept)
         is_listed = kept.ndim == 1 and (kept.dtype.kind in "iu" or not kept.size)

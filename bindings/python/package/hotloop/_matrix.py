@@ -169,7 +169,5 @@ def matrix(given: Any, name: str = "A") -> Matrix:
         raise InputError(f"{name} is not a valid sparse matrix: {error}") from None
     if len(values) > LIMIT:
         raise InputError(f"{name} has over {LIMIT} entries")
-    indices = (home.flat(array, INDEX) for array in (offsets, columns))
-    return Matrix(
-        home, next(indices), next(indices), home.flat(values, dtype), home.dtype(given)
-    )
+    offsets, columns = home.flat(offsets, INDEX), home.flat(columns, INDEX)
+    return Matrix(home, offsets, columns, home.flat(values, dtype), home.dtype(given))

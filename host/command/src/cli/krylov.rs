@@ -9,7 +9,7 @@ use crate::report::Report;
 use clap::ValueEnum;
 use hotloop_core::formats::{load_system, read_block, read_coordinates, read_vector, write_block};
 use hotloop_core::iterative::{
-    Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, rigid_body_modes,
+    Controls, Method, Norm, Outcome, Preconditioner, Residual, Solver, one_solve_repays_gpu, rigid_body_modes,
 };
 use hotloop_core::matrix::{Csr, Dense, norm_2};
 use hotloop_core::report::Phase;
@@ -17,11 +17,6 @@ use hotloop_core::{Backend, Error, Result};
 
 use super::session::while_showing;
 use super::{Session, rhs};
-
-/// The entries from which one solve repays starting the GPU.
-fn gpu_entries() -> usize {
-    400_000 * rayon::current_num_threads()
-}
 
 #[derive(Clone, Copy, ValueEnum)]
 enum PreconditionerName {
@@ -123,7 +118,7 @@ impl Arguments {
         let problem = while_showing("reading", || self.read(session, &mut report))?;
         let (Problem { a, b, x0, .. }, controls) = (&problem, self.controls());
         let preconditioner = self.preconditioner();
-        let backend = session.backend(a.nnz() >= gpu_entries())?;
+        let backend = session.backend(one_solve_repays_gpu(a.nnz()))?;
         let mut solver =
             report.seconds.time(Phase::Setup, || problem.solver(&backend, method, preconditioner))?;
 
@@ -243,7 +238,7 @@ impl Arguments {
         let system = report.seconds.time(Phase::Read, || load_system(&self.matrix))?;
         super::files::order(&self.matrix, system.matrix.shape())?;
         let a = report.seconds.time(Phase::Read, || system.matrix.into_sparse())?;
-        session.expect(a.nnz() >= gpu_entries());
+        session.expect(one_solve_repays_gpu(a.nnz()));
         let b = match rhs::file(self.rhs.as_deref()) {
             Some(path) => report.seconds.time(Phase::Read, || read_vector(path, a.rows()))?,
             None => rhs::without_file(self.rhs.as_deref(), system.rhs, &a, a.rows(), report),

@@ -19,9 +19,6 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::Session;
 use super::summary::{OutputArguments, caution};
 
-/// Starting a GPU takes as long as a core needs for about this much text.
-const GPU_BYTES_PER_THREAD: u64 = 160 << 20;
-
 /// Reduce an ensemble of CSV tables to per-cell statistics and sensitivities
 #[derive(clap::Args)]
 #[command(
@@ -181,8 +178,7 @@ impl Arguments {
         report.seconds.add(Phase::Read, start.elapsed().as_secs_f64());
 
         // A watch takes the GPU, and leaves the cores to the simulations.
-        let bytes: u64 = snapshots.iter().map(RunSnapshot::bytes).sum();
-        let is_large = watch.is_some() || bytes > GPU_BYTES_PER_THREAD * rayon::current_num_threads() as u64;
+        let is_large = watch.is_some() || RunSnapshot::repay_gpu(&snapshots);
         let backend = report.seconds.time(Phase::Setup, || session.backend(is_large))?;
         let ensemble = session.measure(&backend, &mut report, |report| {
             if let Some(Watch { folder, expected, .. }) = &watch {

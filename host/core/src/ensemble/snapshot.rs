@@ -223,6 +223,13 @@ impl RunSnapshot {
         if self.is_own { self.stamp().bytes } else { 0 }
     }
 
+    /// Whether these runs are large enough to repay starting a GPU.
+    pub fn repay_gpu(snapshots: &[Self]) -> bool {
+        /// The start takes as long as a core needs for about this much text.
+        const BYTES_A_THREAD: u64 = 160 << 20;
+        snapshots.iter().map(Self::bytes).sum::<u64>() > BYTES_A_THREAD * rayon::current_num_threads() as u64
+    }
+
     /// Every file that is read: the tables, and those that tell how the run ended.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
         let tables = self.tables.iter().map(|(_, file)| file);

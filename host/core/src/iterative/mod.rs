@@ -10,7 +10,7 @@
 //! | `automatic` | The choice between preconditioners |
 //! | `norm`, `outer` | Residuals, restarts and the verdict |
 //! | `ordering`, `callers`, `serial` | A better order of the rows, the vectors' way, and a solver on one processor |
-//! | `solver`, `spmv` | What callers hold |
+//! | `solver`, `spmv`, `placement` | What callers hold, and where that pays |
 
 mod automatic;
 mod callers;
@@ -26,6 +26,7 @@ pub(crate) mod operator;
 mod ordering;
 pub(crate) mod outer;
 pub(crate) mod pattern;
+mod placement;
 mod preconditioner;
 mod residual;
 mod serial;
@@ -36,6 +37,7 @@ pub(crate) use controls::SYMMETRY_TOLERANCE;
 pub use controls::{Controls, Method, Norm, Outcome, Preconditioner, Stop};
 pub use multigrid::{GalerkinStep, galerkin_step};
 pub use near_null_space::rigid_body_modes;
+pub use placement::{many_solves_repay_gpu, one_solve_repays_gpu};
 pub use residual::Residual;
 pub use solver::Solver;
 pub use spmv::Spmv;

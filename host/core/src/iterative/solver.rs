@@ -1,14 +1,14 @@
 //! The solver that callers keep: a pattern once, then values and right-hand sides many times.
 
+use hotloop_device::sparse::rows::Structure;
+
+use super::callers::{Observed, OnDevice, OnHost};
 use super::controls::{Controls, Method, Outcome, Preconditioner, SYMMETRY_TOLERANCE};
 use super::cpu::CpuKernels;
 use super::gpu::{CardPattern, GpuKernels};
 use super::kernels::Kernels;
 use super::multigrid::Coarsening;
 use super::near_null_space::{self, NearNullSpace};
-use hotloop_device::sparse::rows::Structure;
-
-use super::callers::{Observed, OnDevice, OnHost};
 use super::outer::OuterLoop;
 use super::serial::Serial;
 use crate::gpu::{CallerStream, DeviceCsr, DeviceSlice, DeviceSliceMut, Stream, not_on_a_card};

@@ -9,12 +9,13 @@ use hotloop_core::cluster::{
 };
 use hotloop_core::formats::{read_vector, write_block};
 use hotloop_core::iterative::Method;
+use hotloop_core::iterative::one_solve_repays_gpu;
 use hotloop_core::matrix::{Dense, Generator};
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Error, Result};
 use serde_json::{Value, json};
 
-use super::{Arguments, Problem, gpu_entries, judge, solve_repeatedly};
+use super::{Arguments, Problem, judge, solve_repeatedly};
 use crate::cli::Session;
 use crate::cli::launch::list_ranks;
 use crate::cli::rhs::NO_RHS;
@@ -138,7 +139,8 @@ impl Arguments {
             Some(Problem { a, b, x0, near_null_space }) => (Some(a), b, x0, near_null_space),
             None => (None, Vec::new(), Vec::new(), None),
         };
-        let backend = session.backend(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0] >= gpu_entries())?;
+        let backend =
+            session.backend(one_solve_repays_gpu(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0]))?;
         let shares = self.balancing.first_shares(ranks, &backend)?;
         report.seconds.time(Phase::Setup, || {
             let (system, numbering) = System::scatter(ranks, a, method, &shares)?;
@@ -162,7 +164,7 @@ impl Arguments {
         ranks: &Ranks,
         report: &mut Report,
     ) -> Result<Part> {
-        let backend = session.backend(generator.nnz() >= gpu_entries())?;
+        let backend = session.backend(one_solve_repays_gpu(generator.nnz()))?;
         let shares = self.balancing.first_shares(ranks, &backend)?;
         if self.rhs.is_none() {
             report.note(NO_RHS);
