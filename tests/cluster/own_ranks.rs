@@ -16,7 +16,7 @@ use crate::on_ranks;
 use crate::solving::{Backends, CPUS, MIXED, ON_A_GPU, Script, convection};
 
 /// Each rank has more rows than the one before, and the second has none if there are over two.
-fn own_range(ranks: &Ranks, rows: usize) -> Range<usize> {
+pub fn own_range(ranks: &Ranks, rows: usize) -> Range<usize> {
     let weight = |rank: usize| if rank == 1 && ranks.size() > 2 { 0 } else { rank + 2 };
     let start = |rank: usize| {
         rows * (0..rank).map(weight).sum::<usize>() / (0..ranks.size()).map(weight).sum::<usize>()
@@ -24,7 +24,7 @@ fn own_range(ranks: &Ranks, rows: usize) -> Range<usize> {
     start(ranks.rank())..start(ranks.rank() + 1)
 }
 
-fn rows_of(a: &Csr, rows: Range<usize>) -> Csr {
+pub fn rows_of(a: &Csr, rows: Range<usize>) -> Csr {
     Csr::from_rows(rows.len(), a.cols(), |i, row| {
         row.extend(a.entries(rows.start + i).map(|(j, value)| (j as u32, value)))
     })
@@ -32,7 +32,7 @@ fn rows_of(a: &Csr, rows: Range<usize>) -> Csr {
 }
 
 /// `a` with its rows and columns scaled by a wave that moves with the `step`.
-fn at_step(a: &Csr, step: usize) -> Csr {
+pub fn at_step(a: &Csr, step: usize) -> Csr {
     let scale = |i: usize| (1.0 + step as f64) * (1.0 + 0.1 * (0.01 * i as f64 + step as f64).sin());
     let entry = |i: usize, (j, value): (usize, f64)| (j as u32, scale(i) * scale(j) * value);
     Csr::from_rows(a.rows(), a.cols(), |i, row| row.extend(a.entries(i).map(|e| entry(i, e)))).unwrap()

@@ -25,6 +25,8 @@ typedef enum hotloop_status {
   HOTLOOP_NOT_CONVERGED = 5,
   // A bug in hotloop. Destroy the handle that met it.
   HOTLOOP_INTERNAL = 6,
+  // A solver on ranks has failed on some of them, and the others may be waiting. End the job.
+  HOTLOOP_STRANDED = 7,
 } hotloop_status;
 
 // A sparse matrix with its analysis and its factors.
@@ -32,7 +34,7 @@ typedef enum hotloop_status {
 // If the matrix is complex, so are the elements of its values, vectors and determinant: each is two doubles.
 typedef struct hotloop_direct hotloop_direct;
 
-// An iterative solver, with its matrix and preconditioner on one backend.
+// An iterative solver, with its matrix and preconditioner.
 typedef struct hotloop_iterative hotloop_iterative;
 
 // The moments of an ensemble so far, in memory that does not grow with the runs.
@@ -172,6 +174,28 @@ typedef struct hotloop_ldu_pattern {
   const uint32_t *interface_columns;
 } hotloop_ldu_pattern;
 
+typedef uint32_t hotloop_balance;
+
+// The ranks of a job, as one of them sees it. `hotloop_mpi.h` fills this in for an MPI communicator.
+//
+// The three functions give 0 for success, and are called only on the thread that calls the library. A message has 1 byte to
+// 1 GiB, and meets one of the same length. Those between two ranks must keep their order, and not mix with the program's others.
+typedef struct hotloop_ranks {
+  uint32_t rank;
+  uint32_t size;
+  // Passed to the functions for as long as the solver lives.
+  void *context;
+  int (*start_send)(void *context, uint32_t to, const void *bytes, size_t length);
+  int (*start_receive)(void *context, uint32_t from, void *room, size_t length);
+  // Without waiting, sets `*finished` to whether all messages that were started have ended.
+  int (*test)(void *context, int *finished);
+  // The groups on each node, which take its GPUs in turn. 0 gives one for each GPU, or one for a node with none.
+  uint32_t groups;
+  hotloop_balance balance;
+  // What tells nodes apart. NULL gives the host's name.
+  const char *node;
+} hotloop_ranks;
+
 // The coefficients for a `hotloop_ldu_pattern`.
 typedef struct hotloop_ldu_values {
   const double *diag;
@@ -273,6 +297,14 @@ typedef uint32_t hotloop_statistic;
 #define HOTLOOP_BACKEND_GPU 1
 
 #define HOTLOOP_BACKEND_CPU 2
+
+// By each group's card or threads. One card keeps all rows if that is faster. Every run gives the same bits.
+#define HOTLOOP_BALANCE_STATIC 0
+
+#define HOTLOOP_BALANCE_EQUAL 1
+
+// By measured times, starting from the static shares. The last bits can differ between runs.
+#define HOTLOOP_BALANCE_DYNAMIC 2
 
 // A value is a `double`.
 #define HOTLOOP_SCALAR_REAL 0
@@ -481,6 +513,32 @@ enum hotloop_status hotloop_iterative_create_ldu(const struct hotloop_ldu_patter
                                                  const struct hotloop_iterative_options *options,
                                                  struct hotloop_iterative **solver);
 
+// Makes a solver for a matrix that is spread over ranks. Rank 0 gives the first rows, rank 1 the next, and so on, with
+// their columns numbered as in the whole.
+//
+// All ranks then make the same calls of `hotloop_iterative_set_*` and `hotloop_iterative_solve`, each with its own rows. All
+// get the same status, but for `HOTLOOP_STRANDED` and `HOTLOOP_INTERNAL`, and for a fault in `ranks` or `solver` themselves.
+enum hotloop_status hotloop_iterative_create_csr_on_ranks(const struct hotloop_ranks *ranks,
+                                                          const struct hotloop_csr *matrix,
+                                                          const struct hotloop_iterative_options *options,
+                                                          struct hotloop_iterative **solver);
+
+// The same for a mesh. Only `interface_columns` are numbered as in the whole. `hotloop_iterative_set_ldu_values` must follow.
+enum hotloop_status hotloop_iterative_create_ldu_on_ranks(const struct hotloop_ranks *ranks,
+                                                          const struct hotloop_ldu_pattern *pattern,
+                                                          const struct hotloop_iterative_options *options,
+                                                          struct hotloop_iterative **solver);
+
+// Starts again with another matrix, of any size. A solver on ranks keeps its groups, and what it has learnt of their speeds.
+//
+// After a failure, the next call must give a matrix.
+enum hotloop_status hotloop_iterative_set_csr_matrix(struct hotloop_iterative *solver,
+                                                     const struct hotloop_csr *matrix);
+
+// The same with another mesh. `hotloop_iterative_set_ldu_values` must follow.
+enum hotloop_status hotloop_iterative_set_ldu_pattern(struct hotloop_iterative *solver,
+                                                      const struct hotloop_ldu_pattern *pattern);
+
 // Replaces the values of a solver made from CSR, one for each entry.
 enum hotloop_status hotloop_iterative_set_csr_values(struct hotloop_iterative *solver, const double *values);
 
@@ -495,7 +553,8 @@ enum hotloop_status hotloop_iterative_set_near_null_space(struct hotloop_iterati
 
 // Gives multigrid a structure's rigid-body modes, from the `axes` coordinates (2 or 3) of each node in turn.
 //
-// The unknowns go node by node: a displacement along each axis, and then any rotations.
+// The unknowns go node by node: a displacement along each axis, and then any rotations. A solver on ranks takes
+// the modes themselves, as a near-null space.
 enum hotloop_status hotloop_iterative_set_coordinates(struct hotloop_iterative *solver,
                                                       size_t nodes,
                                                       size_t axes,
@@ -510,11 +569,18 @@ enum hotloop_status hotloop_iterative_solve(struct hotloop_iterative *solver,
                                             const struct hotloop_stopping *stopping,
                                             struct hotloop_outcome *outcome);
 
-// Where the solver runs, such as "gpu (NVIDIA H200)". Valid as long as the solver.
+// Where the solver runs, such as "gpu (NVIDIA H200)". Valid until the solver gets another matrix or is destroyed.
+//
+// On ranks it lists the groups with their shares, and is valid until the next call.
 const char *hotloop_iterative_device(const struct hotloop_iterative *solver);
 
 // Frees a solver. NULL is allowed.
 void hotloop_iterative_destroy(struct hotloop_iterative *solver);
+
+// Starts a GPU and has its driver compile the iterative solvers, which the first of them would otherwise wait for.
+//
+// Call it on a thread of your own while the program reads its input.
+enum hotloop_status hotloop_iterative_prepare_gpu(uint32_t device);
 
 // Makes an empty ensemble of runs with `cells` values each.
 enum hotloop_status hotloop_stats_create(size_t cells,

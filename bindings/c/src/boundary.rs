@@ -24,6 +24,8 @@ pub enum hotloop_status {
     HOTLOOP_NOT_CONVERGED = 5,
     /// A bug in hotloop. Destroy the handle that met it.
     HOTLOOP_INTERNAL = 6,
+    /// A solver on ranks has failed on some of them, and the others may be waiting. End the job.
+    HOTLOOP_STRANDED = 7,
 }
 
 use hotloop_status::*;
@@ -68,10 +70,16 @@ unsafe extern "C" {
 }
 
 /// Runs the body of an entry point.
+pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
+    let body = Lent(body);
+    sheltered(move || with_threads(move || Ok(body.into_inner()()))?)
+}
+
+/// The same without starting the library's threads.
 ///
 /// Rust code and the CUDA driver take it that floating-point exceptions do not trap, and threads inherit the
 /// setting from the one that starts them. So the caller's traps are off until the return.
-pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
+pub(crate) fn sheltered(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
     let mut saved = FloatEnvironment([0; 64]);
     feholdexcept(&mut saved);
     let outcome = catching(body);
@@ -98,9 +106,7 @@ impl<T> Lent<T> {
 /// Not inlined, so that no arithmetic is moved out to where traps are on.
 #[inline(never)]
 fn catching(body: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    let body = Lent(body);
-    let run = move || with_threads(move || Ok(body.into_inner()()))?;
-    panic::catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
         let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
         Err(Failure(HOTLOOP_INTERNAL, format!("a bug in hotloop: {}", message.unwrap_or("no message"))))
     })
@@ -166,12 +172,18 @@ pub(crate) fn copied<T: Copy>(array: &[T]) -> Result<Vec<T>> {
 
 /// Writes a new handle, or NULL if `make` fails.
 pub(crate) fn create<T>(handle: Option<&mut *mut T>, make: impl FnOnce() -> Result<T>) -> hotloop_status {
-    guarded(|| {
-        let handle = required(handle, "the place for the handle")?;
-        *handle = ptr::null_mut();
-        *handle = Box::into_raw(Box::new(make()?));
-        Ok(())
-    })
+    guarded(|| fill(handle, || Ok(make()?)))
+}
+
+/// The body of [`create`].
+pub(crate) fn fill<T>(
+    handle: Option<&mut *mut T>,
+    make: impl FnOnce() -> Result<T, Failure>,
+) -> Result<(), Failure> {
+    let handle = required(handle, "the place for the handle")?;
+    *handle = ptr::null_mut();
+    *handle = Box::into_raw(Box::new(make()?));
+    Ok(())
 }
 
 /// # Safety

@@ -8,6 +8,7 @@ mod direct;
 mod iterative;
 mod matrix;
 mod placement;
+mod ranks;
 mod sparse;
 mod stats;
 

@@ -24,6 +24,15 @@ impl hotloop_csr {
     /// The arrays have the stated lengths.
     pub(crate) unsafe fn copy(&self, may_be_blank: bool) -> Result<Csr> {
         // SAFETY: the caller's duty.
+        unsafe { self.copy_rows(self.rows, may_be_blank) }
+    }
+
+    /// The same for some rows of a matrix with up to `cols` columns.
+    ///
+    /// # Safety
+    /// The arrays have the stated lengths.
+    pub(crate) unsafe fn copy_rows(&self, cols: usize, may_be_blank: bool) -> Result<Csr> {
+        // SAFETY: the caller's duty.
         unsafe {
             let offsets = input(self.offsets, self.rows.saturating_add(1), "offsets")?;
             let entries = offsets[self.rows] as usize;
@@ -33,7 +42,7 @@ impl hotloop_csr {
             } else {
                 copied(input(self.values, entries, "values")?)
             }?;
-            Csr::new(self.rows, copied(offsets)?, columns, values)
+            Csr::new(cols, copied(offsets)?, columns, values)
         }
     }
 }

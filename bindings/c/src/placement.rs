@@ -2,10 +2,10 @@
 
 use std::ffi::CString;
 
-use hotloop::gpu::Workload;
+use hotloop::gpu::{Placement, Preference, Workload};
 use hotloop::{Backend, Gpu, Result};
 
-use crate::boundary::{chosen, text};
+use crate::boundary::{chosen, hotloop_status, sheltered, text};
 
 pub type hotloop_backend = u32;
 /// The GPU, if there is one that works and the problem is large enough to gain.
@@ -23,18 +23,25 @@ pub struct hotloop_placement {
 }
 
 impl hotloop_placement {
+    pub(crate) fn read(self) -> Result<Placement> {
+        let choices = [
+            (HOTLOOP_BACKEND_AUTO, Preference::Auto),
+            (HOTLOOP_BACKEND_GPU, Preference::Gpu),
+            (HOTLOOP_BACKEND_CPU, Preference::Cpu),
+        ];
+        Ok(Placement { preference: chosen(self.backend, "the backend", &choices)?, device: self.device })
+    }
+
     /// The backend for a problem that is, or is not, large enough for a GPU, and its description.
     pub(crate) fn open(self, workload: Workload, is_large: bool) -> Result<(Backend, CString)> {
-        let choices =
-            [(HOTLOOP_BACKEND_AUTO, is_large), (HOTLOOP_BACKEND_GPU, true), (HOTLOOP_BACKEND_CPU, false)];
-        let wants_gpu = chosen(self.backend, "the backend", &choices)?;
-        let (backend, reason) = match wants_gpu.then(|| Gpu::open(self.device)?.load(&[workload])) {
-            None => (Backend::Cpu, String::new()),
-            Some(Ok(gpu)) => (Backend::Gpu(gpu), String::new()),
-            Some(Err(error)) if self.backend == HOTLOOP_BACKEND_GPU => return Err(error),
-            Some(Err(error)) => (Backend::Cpu, format!(", because {error}")),
-        };
-        let description = text(&format!("{} ({}){reason}", backend.name(), backend.device()));
-        Ok((backend, description))
+        self.read()?.open(workload, is_large).map(|(backend, description)| (backend, text(&description)))
     }
+}
+
+/// Starts a GPU and has its driver compile the iterative solvers, which the first of them would otherwise wait for.
+///
+/// Call it on a thread of your own while the program reads its input.
+#[unsafe(no_mangle)]
+pub extern "C" fn hotloop_iterative_prepare_gpu(device: u32) -> hotloop_status {
+    sheltered(|| Ok(Gpu::open(device)?.load(&[Workload::Iterative]).map(drop)?))
 }

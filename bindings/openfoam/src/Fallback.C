@@ -2,6 +2,8 @@
 
 #include "Fallback.H"
 
+#include "Messages.H"
+
 #include <iostream>
 #include <map>
 
@@ -96,7 +98,7 @@ void checkFallback(const dictionary& entry, const word& fallback)
 
 dictionary stockControls(const dictionary& entry, const word& fallback, const lduMatrix::solver& equation)
 {
-    const bool symmetric = !returnReduceOr(equation.matrix().asymmetric(), equation.matrix().mesh().comm());
+    const bool symmetric = !onAnyRank(equation.matrix().asymmetric(), equation.matrix().mesh().comm());
     const word krylov(symmetric ? "PCG" : "PBiCGStab");
     const word factorisation(symmetric ? "DIC" : "DILU");
 

@@ -15,6 +15,11 @@ namespace Foam::hotloop
 struct Settings
 {
     hotloop_iterative_options options{};
+    uint32_t groups = 0;
+    hotloop_balance balance = HOTLOOP_BALANCE_STATIC;
+
+    //- Whether each system is written to a file.
+    bool write = false;
 
     //- The stock solver for what hotloop cannot take, `none`, or empty to choose one.
     word fallback;
@@ -38,19 +43,29 @@ struct Settings
             {Choice(HOTLOOP_PRECONDITIONER_AMG), "amg"},
             {Choice(HOTLOOP_PRECONDITIONER_JACOBI), "jacobi"}
         };
-        const wordList keys{"backend", "device", "preconditioner", "fallback", "margin"};
+        const Enum<Choice> balances
+        {
+            {Choice(HOTLOOP_BALANCE_STATIC), "static"},
+            {Choice(HOTLOOP_BALANCE_EQUAL), "equal"},
+            {Choice(HOTLOOP_BALANCE_DYNAMIC), "dynamic"}
+        };
+        const wordList keys{"backend", "device", "groups", "balance", "preconditioner", "fallback", "margin", "write"};
 
         const dictionary dict(controls.subOrEmptyDict("hotloop"));
         for (const word& key : dict.toc())
         {
-            if (!keys.contains(key))
+            if (!keys.found(key))
             {
                 FatalIOErrorInFunction(dict)
                     << "Unknown key " << key << "; hotloop takes " << flatOutput(keys) << exit(FatalIOError);
             }
         }
         options.placement.backend = backends.getOrDefault("backend", dict, Choice(HOTLOOP_BACKEND_AUTO));
-        options.placement.device = dict.getOrDefault<label>("device", 0);
+        options.placement.device = dict.getCheckOrDefault<label>("device", 0, [](const label n) { return n >= 0; });
+        // To name a device is to ask for that one alone.
+        groups = dict.getCheckOrDefault<label>("groups", dict.found("device"), [](const label n) { return n >= 0; });
+        balance = balances.getOrDefault("balance", dict, Choice(HOTLOOP_BALANCE_STATIC));
+        write = dict.getOrDefault("write", false);
         options.preconditioner =
             preconditioners.getOrDefault("preconditioner", dict, Choice(HOTLOOP_PRECONDITIONER_AUTO));
         fallback = dict.getOrDefault<word>("fallback", word::null);

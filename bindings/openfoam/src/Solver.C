@@ -3,6 +3,7 @@
 
 #include "Fallback.H"
 #include "IOobject.H"
+#include "LduFile.H"
 #include "PrecisionAdaptor.H"
 #include "Settings.H"
 #include "System.H"
@@ -16,14 +17,18 @@ namespace Foam::hotloop
 class Solver : public lduMatrix::solver
 {
     //- Writes `news` to the log, the first time that it comes up for this field.
-    void sayOnce(const std::string& news, const std::string& detail = "") const
+    void sayOnce(const std::string& news, const std::string& detail) const
     {
         static std::set<std::string> said;
-        const std::string line = "hotloop: " + fieldName_ + ": " + news;
-        if (said.insert(line).second)
+        if (said.insert(fieldName_ + news).second)
         {
-            Info<< line.c_str() << detail.c_str() << endl;
+            say(news + detail);
         }
+    }
+
+    void say(const std::string& news) const
+    {
+        Info<< "hotloop: " << fieldName_ << ": " << news.c_str() << endl;
     }
 
     solverPerformance fallBack
@@ -37,14 +42,7 @@ class Solver : public lduMatrix::solver
     {
         if (fallback == "none")
         {
-            // Only the first rank knows every reason.
-            if (UPstream::master(matrix_.mesh().comm()))
-            {
-                FatalErrorInFunction
-                    << "hotloop cannot solve for " << fieldName_ << ", and has no fallback: " << reason.c_str()
-                    << exit(FatalError);
-            }
-            sleepUntilAllArrive(matrix_.mesh().comm());
+            stop("hotloop cannot solve for " + fieldName_ + ", and has no fallback: " + reason, matrix_.mesh().comm());
         }
         const dictionary controls(stockControls(controlDict_, fallback, *this));
         sayOnce("falls back to " + controls.get<word>("solver"), ", because " + reason);
@@ -109,19 +107,21 @@ public:
             stopping.max_iterations = max(maxIter_, label(1));
 
             hotloop_outcome outcome{};
-            System& system = System::of(*this, settings.options);
-            const bool isSolved =
-                system.takePattern(*this, settings.options)
-             && system.takeValues(*this, component)
-             && system.correct(psi, first, stopping, outcome);
+            System& system = System::of(*this, settings);
+            const bool isTaken = system.take(*this, component);
+            if (settings.write && system.isOneMatrix())
+            {
+                writeLduFile(*this, system.coupling(), psi, first, component);
+            }
+            const bool isSolved = isTaken && system.correct(psi, first, stopping, outcome);
             countSolve(fieldName_, !isSolved);
             if (!isSolved)
             {
                 return fallBack(settings.fallback, system.obstacle(), psi, source, component);
             }
-            if (UPstream::master(matrix_.mesh().comm()))
+            if (const std::string devices = system.newDevices(); !devices.empty())
             {
-                sayOnce(system.description());
+                say("solves on " + devices);
             }
             if (log_ >= 2)
             {
@@ -134,7 +134,7 @@ public:
         }
 
         const lduMesh& mesh = matrix_.mesh();
-        if (mesh.hasDb() && mesh.thisDb().contains(IOobject::scopedName("residual", fieldName_)))
+        if (mesh.hasDb() && mesh.thisDb().found(IOobject::scopedName("residual", fieldName_)))
         {
             publish(residual(source, product(psi, component)), false);
         }

@@ -4,64 +4,76 @@
 #ifndef hotloop_System_H
 #define hotloop_System_H
 
-#include "Gathering.H"
-#include "hotloop.h"
-#include "lduMatrix.H"
+#include "Coupling.H"
+#include "Messages.H"
+#include "Settings.H"
 
 #include <memory>
 
 namespace Foam::hotloop
 {
 
-//- The rows of all ranks, as one system that the first rank solves. What changes it is collective.
+//- Collective. Ends the run, with one message from all ranks.
+void stop(const std::string& cause, label comm);
+
+//- This rank's rows, and its part in their solver. What changes it is collective.
 class System
 {
-    //- This rank's copy of some numbers, as last sent, and the first rank's room for everyone's.
-    struct Values
-    {
-        List<double> mine;
-        List<double> all;
-    };
-
-    //- On the first rank only.
     std::unique_ptr<hotloop_iterative, void(*)(hotloop_iterative*)> solver_{nullptr, hotloop_iterative_destroy};
     hotloop_iterative_options options_{};
+    hotloop_ranks ranks_{};
+    Messages messages_;
+    label comm_ = 0;
+
     bool symmetric_ = true;
+    bool hasWeights_ = false;
     bool hasPattern_ = false;
     bool hasValues_ = false;
-    label comm_ = 0;
-    string obstacle_;
+    //- What keeps the equation from being one matrix, and what else has failed.
+    string patchObstacle_, obstacle_;
+    std::string devices_;
 
-    //- The addresses that the pattern was built from; none before the first solve.
-    List<labelList> addresses_;
-    Gathering cells_, faces_, coupledFaces_;
-    Values diag_, upper_, lower_, coupling_, residual_;
-    List<double> correction_;
+    //- Copies of what was last handed over.
+    std::vector<std::vector<uint32_t>> addresses_;
+    std::vector<double> diag_, upper_, lower_;
+    Coupling coupling_;
 
-    bool buildPattern(const lduMatrix::solver& equation);
+    //- This rank's cells in the numbers of the whole mesh.
+    labelList cells_;
+    std::vector<double> residual_, correction_;
 
-    //- Shares the first rank's status. A failure leaves its message as the obstacle.
+    void takeMesh(const lduMatrix::solver& equation);
+    bool sendPattern();
+
+    //- A failure leaves its message as the obstacle, or ends the run.
     bool succeeded(hotloop_status status);
 
 public:
 
-    //- The system kept for this field and mesh, and these options: those of `p` and `pFinal` may differ.
-    static System& of(const lduMatrix::solver& equation, const hotloop_iterative_options& options);
+    //- The system kept for this field and mesh, and these settings: those of `p` and `pFinal` may differ.
+    static System& of(const lduMatrix::solver& equation, const Settings& settings);
 
     //- Why the last call failed.
     const string& obstacle() const
     {
-        return obstacle_;
+        return isOneMatrix() ? obstacle_ : patchObstacle_;
     }
 
-    //- Where the solves run. On the first rank only.
-    string description() const;
+    bool isOneMatrix() const
+    {
+        return patchObstacle_.empty();
+    }
 
-    //- Builds the pattern anew if the mesh has changed. False if hotloop cannot take it.
-    bool takePattern(const lduMatrix::solver& equation, const hotloop_iterative_options& options);
+    const Coupling& coupling() const
+    {
+        return coupling_;
+    }
 
-    //- Sends the coefficients, unless they are those of the last solve.
-    bool takeValues(const lduMatrix::solver& equation, direction component);
+    //- Where the solves run, if that has changed since it was last asked.
+    std::string newDevices();
+
+    //- Hands over what has changed of the pattern and the coefficients. False if hotloop cannot take them.
+    bool take(const lduMatrix::solver& equation, direction component);
 
     //- Solves A d = `residual` from d = 0, and adds d to `psi`. On failure `psi` stays as it was.
     bool correct

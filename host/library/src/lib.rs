@@ -17,8 +17,8 @@ pub mod accuracy {
 /// fails on some ranks only, the others may be waiting for them, so the caller must end all ranks.
 pub mod cluster {
     pub use hotloop_core::cluster::{
-        Balancer, Dynamic, Lap, Numbering, Period, Ranks, Residual, Solver, System, Transport, nominal_speed,
-        own_runs, reduce, static_shares,
+        Balance, Balancer, Dynamic, GroupSolver, Grouping, Lap, Nominal, Numbering, Period, Ranks, Residual,
+        Solver, System, Transport, own_runs, reduce, sleep_until, static_shares,
     };
     #[cfg(feature = "mpi")]
     pub use hotloop_core::cluster::{World, mpi};
@@ -134,8 +134,8 @@ pub mod formats {
 /// ```
 pub mod gpu {
     pub use hotloop_core::gpu::{
-        Arch, Backend, CallerStream, Card, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMut, Gpu, Plain,
-        Workload,
+        Arch, Backend, CallerStream, Card, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMut, Gpu,
+        Placement, Plain, Preference, Workload,
     };
 }
 

@@ -22,7 +22,7 @@ pub struct Period {
 /// The same on every rank.
 pub struct Ledger {
     /// Each rank's part of the work.
-    shares: Vec<f64>,
+    pub shares: Vec<f64>,
     /// The ranks that hold rows. No other holds any of a coarse level.
     pub workers: Vec<usize>,
     pub periods: Vec<Period>,

@@ -5,25 +5,34 @@
 
 mod backend;
 mod balance;
+mod board;
 mod border;
 mod callbacks;
 mod coarsening;
+mod groups;
 mod halo;
+mod leader;
 mod ledger;
 mod matrix;
+mod outcome;
+mod own_rows;
 mod partition;
 mod pattern;
 mod ranks;
 mod rows;
+mod seating;
 mod solver;
 mod stats;
 mod system;
+mod team;
 #[cfg(feature = "mpi")]
 mod world;
 
-pub use balance::{Balancer, Dynamic, Lap, nominal_speed, static_shares};
+pub use balance::{Balancer, Dynamic, Lap, Nominal, static_shares};
+pub use groups::GroupSolver;
 pub use ledger::Period;
-pub use ranks::{Ranks, Transport};
+pub use ranks::{Ranks, Transport, sleep_until};
+pub use seating::{Balance, Grouping};
 pub use solver::Solver;
 
 pub use crate::iterative::Residual;

@@ -12,9 +12,14 @@ use crate::{Error, Result};
 /// An iteration's passes over the vectors cost a row as much as this many entries.
 const ROW_WEIGHT: usize = 8;
 
+/// The work in so many rows and entries.
+pub fn weight(rows: usize, entries: usize) -> usize {
+    entries + ROW_WEIGHT * rows
+}
+
 /// The work in the first `rows` rows.
 pub fn weight_before(a: &Csr, rows: usize) -> usize {
-    a.offsets()[rows] as usize + ROW_WEIGHT * rows
+    weight(rows, a.offsets()[rows] as usize)
 }
 
 /// Refuses shares that cannot split rows among `ranks`.

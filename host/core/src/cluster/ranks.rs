@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use serde::Serialize;
@@ -24,6 +25,55 @@ pub trait Transport: Send + Sync {
         receives: Vec<(usize, &mut [u8])>,
         meanwhile: &mut dyn FnMut(),
     ) -> Result<()>;
+
+    /// Receives one message, which may be long in coming. To wait asleep frees the core for the rank that works meanwhile.
+    fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
+        self.exchange(Vec::new(), vec![(from, room)], &mut || ())
+    }
+}
+
+/// Asks until something `is_over`, and sleeps in between. It is noticed within a sixty-fourth of its time, or about 0.1 ms.
+pub fn sleep_until(mut is_over: impl FnMut() -> Result<bool>) -> Result<()> {
+    let started = Instant::now();
+    while !is_over()? {
+        std::thread::sleep(
+            (started.elapsed() / 64).clamp(Duration::from_micros(30), Duration::from_millis(2)),
+        );
+    }
+    Ok(())
+}
+
+/// Some of the ranks, numbered in the order of `members`.
+struct Subset {
+    all: Ranks,
+    members: Vec<usize>,
+    rank: usize,
+}
+
+impl Transport for Subset {
+    fn rank(&self) -> usize {
+        self.rank
+    }
+
+    fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    fn exchange(
+        &self,
+        mut sends: Vec<(usize, &[u8])>,
+        mut receives: Vec<(usize, &mut [u8])>,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let partners =
+            sends.iter_mut().map(|send| &mut send.0).chain(receives.iter_mut().map(|room| &mut room.0));
+        partners.for_each(|partner| *partner = self.members[*partner]);
+        self.all.0.exchange(sends, receives, meanwhile)
+    }
+
+    fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
+        self.all.0.receive_asleep(self.members[from], room)
+    }
 }
 
 /// All ranks of a job, as one of them sees it.
@@ -46,6 +96,27 @@ impl Ranks {
 
     pub fn size(&self) -> usize {
         self.0.size()
+    }
+
+    /// These `members`, of which this rank is one. Their messages must not overlap in time with others between them.
+    pub(super) fn subset(&self, members: Vec<usize>) -> Self {
+        let rank = members.iter().position(|&member| member == self.rank()).expect("this rank is a member");
+        Self::new(Subset { all: self.clone(), members, rank })
+    }
+
+    /// Sends and receives those of these messages that are not empty.
+    pub(super) fn trade(
+        &self,
+        mut sends: Vec<(usize, &[u8])>,
+        mut receives: Vec<(usize, &mut [u8])>,
+    ) -> Result<()> {
+        sends.retain(|send| !send.1.is_empty());
+        receives.retain(|room| !room.1.is_empty());
+        self.0.exchange(sends, receives, &mut || ())
+    }
+
+    pub(super) fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
+        self.0.receive_asleep(from, room)
     }
 
     /// Sends `parts[r]` to each rank `r`, and fills `to` with `lengths[r]` elements from each, by rank.
@@ -93,29 +164,30 @@ impl Ranks {
 
     /// `own`, unless any rank's is an error. Then all get one, so that none is left waiting for the others.
     pub(super) fn together<T>(&self, own: Result<T>) -> Result<T> {
+        let named =
+            |error: &Error| error_of_status(error.exit_status(), format!("on rank {}, {error}", self.rank()));
+        let first = self.agree(own.as_ref().map(drop).map_err(named))?;
+        own.and_then(|own| first.map(|()| own))
+    }
+
+    /// `own`, or else the error of the first rank that has one. The outer error is that of the messages.
+    pub(super) fn agree<T>(&self, own: Result<T>) -> Result<Result<T>> {
         let statuses = self.all(own.as_ref().err().map_or(0, Error::exit_status))?;
-        let Some(rank) = statuses.iter().position(|&status| status != 0) else { return own };
-        let causes = self.all_records(&own.as_ref().err().map(Error::to_string).unwrap_or_default())?;
-        let cause = format!("on rank {rank}, {}", causes[rank]);
-        own?;
-        Err([Error::Numerical, Error::Input, Error::Machine][usize::from(statuses[rank]) - 1](cause))
+        let Some(rank) = statuses.iter().position(|&status| status != 0) else { return Ok(own) };
+        let mut causes = self.all_records(&own.err().map(|error| error.to_string()).unwrap_or_default())?;
+        Ok(Err(error_of_status(statuses[rank], causes.swap_remove(rank))))
     }
 
     /// Sends to one rank, which calls [`Ranks::receive`].
     pub(super) fn send<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
-        let length = [values.len()];
-        let sends = [(to, cast_slice(&length)), (to, cast_slice(values))];
-        self.0.exchange(sends.into_iter().filter(|send| !send.1.is_empty()).collect(), Vec::new(), &mut || ())
+        self.trade(vec![(to, cast_slice(&[values.len()])), (to, cast_slice(values))], Vec::new())
     }
 
     pub(super) fn receive<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
         let mut length = [0usize];
-        self.0.exchange(Vec::new(), vec![(from, cast_slice_mut(&mut length))], &mut || ())?;
+        self.trade(Vec::new(), vec![(from, cast_slice_mut(&mut length))])?;
         let mut values = zeroed(length[0])?;
-        if !values.is_empty() {
-            self.0.exchange(Vec::new(), vec![(from, cast_slice_mut(&mut values))], &mut || ())?;
-        }
-        Ok(values)
+        self.trade(Vec::new(), vec![(from, cast_slice_mut(&mut values))]).map(|()| values)
     }
 
     /// The sums over `members`, which alone call this, by recursive doubling (Thakur, Rabenseifner and Gropp,
@@ -145,6 +217,15 @@ impl Ranks {
     /// The sum of every rank's count.
     pub(super) fn total(&self, own: usize) -> Result<usize> {
         Ok(self.all(own)?.iter().sum())
+    }
+}
+
+/// Another rank's error, from its exit status and its text.
+pub(super) fn error_of_status(status: u8, cause: String) -> Error {
+    match status {
+        1 => Error::Numerical(cause),
+        2 => Error::Input(cause),
+        _ => Error::Machine(cause),
     }
 }
 

@@ -52,18 +52,56 @@ struct HostRows {
     near_null_space: Option<Dense>,
     /// What it took to put `a` on the backend.
     seconds_placing: f64,
+    /// Those of the solves that have ended. As many are taken to follow, which can repay a move.
+    earlier_iterations: f64,
 }
+
+/// What a solver can hand on to one for another pattern, on the same ranks.
+#[derive(Default)]
+pub(super) struct Experience {
+    /// Without them, the rows stay where they are given.
+    pub shares: Option<Vec<f64>>,
+    pub balancer: Option<Box<dyn Balancer>>,
+    pub iterations: f64,
+}
+
+/// Rows stay where they are given unless a rank would have this many times its share.
+const MOST_OVERLOAD: f64 = 1.1;
 
 impl Solver {
     pub fn new(
         ranks: &Ranks,
         backend: &Backend,
-        System { a, method, .. }: System,
+        system: System,
         preconditioner: Preconditioner,
         balancer: Option<Box<dyn Balancer>>,
     ) -> Result<Self> {
-        let ledger = Ledger::new(ranks, &a, balancer)?;
+        Self::with_experience(
+            ranks,
+            backend,
+            system,
+            preconditioner,
+            Experience { balancer, ..Experience::default() },
+        )
+    }
+
+    pub(super) fn with_experience(
+        ranks: &Ranks,
+        backend: &Backend,
+        System { mut a, method, .. }: System,
+        preconditioner: Preconditioner,
+        Experience { shares, balancer, iterations }: Experience,
+    ) -> Result<Self> {
+        let mut ledger = Ledger::new(ranks, &a, balancer)?;
         let (home, home_entries) = (a.rows.clone(), Partition::of_lengths(ranks.all(a.own.nnz())?));
+        let is_overloaded = |shares: &Vec<f64>| {
+            let sum: f64 = shares.iter().sum();
+            ledger.shares.iter().zip(shares).any(|(given, share)| given * sum > MOST_OVERLOAD * share)
+        };
+        if let Some(shares) = shares.filter(is_overloaded) {
+            a.move_to(ranks, &Partition::by_weight(ranks, &a.own, &shares)?)?;
+            ledger.take_stock(ranks, &a)?;
+        }
         let mut rows = HostRows {
             ranks: ranks.clone(),
             a,
@@ -71,6 +109,7 @@ impl Solver {
             home_entries,
             near_null_space: None,
             seconds_placing: 0.0,
+            earlier_iterations: iterations,
         };
         let on = match backend {
             Backend::Cpu => {
@@ -86,6 +125,21 @@ impl Solver {
             }
         };
         Ok(Self { on, rows })
+    }
+
+    pub(super) fn into_experience(self) -> Experience {
+        let Ledger { shares, balancer, .. } = on_either!(self.on, solver => solver.k.ledger);
+        Experience { shares: Some(shares), balancer, iterations: self.rows.earlier_iterations }
+    }
+
+    /// As [`OuterLoop::take_as_diffusion`].
+    pub(super) fn take_as_diffusion(&mut self, is_diffusion: bool) {
+        on_either!(&mut self.on, solver => solver.take_as_diffusion(is_diffusion))
+    }
+
+    /// Each rank's part of the work.
+    pub(super) fn shares(&self) -> &[f64] {
+        on_either!(&self.on, solver => &solver.k.ledger.shares)
     }
 
     /// New values for the entries of [`System::own_rows`], in their order. The multigrid levels are kept, and refreshed
@@ -125,6 +179,7 @@ impl Solver {
     pub fn solve(&mut self, b: &[f64], x: &mut [f64], controls: &Controls) -> Result<Outcome> {
         self.rows.ranks.together(controls.check().and_then(|()| self.rows.check_vectors(b, x)))?;
         on_either!(&mut self.on, solver => solver.solve(&mut OnRanks { rows: &mut self.rows, b, x }, controls))
+            .inspect(|outcome| self.rows.earlier_iterations += f64::from(outcome.iterations))
     }
 
     /// Recomputes the residual from the rows in host memory, with none of the backends' code.
@@ -263,7 +318,7 @@ impl<K: BorderKernels> Caller<Distributed<K>> for OnRanks<'_> {
         let Some(balancer) = &mut solver.k.ledger.balancer else { return Ok(()) };
         let seconds_placing = self.rows.ranks.all(self.rows.seconds_placing + solver.seconds_setting_up)?;
         balancer
-            .advise(iterations_left, &seconds_placing)
+            .advise(iterations_left + self.rows.earlier_iterations, &seconds_placing)
             .map_or(Ok(()), |shares| self.rows.move_to(solver, &shares))
     }
 }

@@ -30,13 +30,7 @@ impl System {
     ///
     /// PCG refuses a matrix that is not symmetric. A refusal reaches every rank.
     pub fn from_rows(ranks: &Ranks, own: Csr, method: Method) -> Result<Self> {
-        let (rows, nnz) = (Partition::of_lengths(ranks.all(own.rows())?), ranks.total(own.nnz())?);
-        ranks.together(if own.cols() == rows.total() {
-            Ok(())
-        } else {
-            Err(not_square(rows.total(), own.cols()))
-        })?;
-        let a = RowBlock { rows, own };
+        let Self { a, nnz, .. } = Self::unchecked(ranks, own, method)?;
         if method.needs_symmetric_definite() {
             let (pattern, values) = ranks.together(a.to_local(ranks))?;
             let refusal =
@@ -45,6 +39,17 @@ impl System {
                 .together(asymmetry(ranks, &pattern, &values, SYMMETRY_TOLERANCE)?.map_or(Ok(()), refusal))?;
         }
         Ok(Self { a, method, nnz })
+    }
+
+    /// The same, with no test of symmetry.
+    pub(super) fn unchecked(ranks: &Ranks, own: Csr, method: Method) -> Result<Self> {
+        let (rows, nnz) = (Partition::of_lengths(ranks.all(own.rows())?), ranks.total(own.nnz())?);
+        ranks.together(if own.cols() == rows.total() {
+            Ok(())
+        } else {
+            Err(not_square(rows.total(), own.cols()))
+        })?;
+        Ok(Self { a: RowBlock { rows, own }, method, nnz })
     }
 
     /// Partitions a matrix by `shares` of its work. Rank 0 alone gives it, and keeps only its own rows.

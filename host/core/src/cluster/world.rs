@@ -8,7 +8,7 @@ use mpi::environment::Universe;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::{Communicator, Destination, Source};
 
-use super::{Ranks, Transport};
+use super::{Ranks, Transport, sleep_until};
 use crate::{Error, Result};
 
 /// MPI counts in 32 bits, so a longer message goes in pieces.
@@ -125,5 +125,13 @@ impl Transport for Mpi {
             requests.into_iter().for_each(|request| request.wait_without_status());
         });
         Ok(())
+    }
+
+    fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
+        sleep_until(|| {
+            let world = self.communicator.lock().unwrap_or_else(PoisonError::into_inner);
+            Ok(world.process_at_rank(from as i32).immediate_probe().is_some())
+        })?;
+        self.exchange(Vec::new(), vec![(from, room)], &mut || ())
     }
 }

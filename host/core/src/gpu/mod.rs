@@ -7,6 +7,7 @@ mod driver;
 #[cfg(feature = "emulator")]
 mod emulated;
 mod launch;
+mod placement;
 mod staging;
 mod timer;
 
@@ -16,6 +17,7 @@ pub use array::{CallerStream, DeviceArray, DeviceCsr, DeviceSlice, DeviceSliceMu
 pub use buffer::{Buffer, Pinned};
 pub use hotloop_device::{Arch, Plain};
 pub use launch::Graph;
+pub use placement::{Placement, Preference};
 pub(crate) use staging::is_large;
 pub use timer::Event;
 

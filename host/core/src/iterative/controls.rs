@@ -1,5 +1,6 @@
 //! What a caller asks of a solve, and what comes back.
 
+use crate::matrix::LduValues;
 use crate::report::Phases;
 use crate::{Error, Remedy, Result};
 
@@ -17,6 +18,14 @@ pub enum Method {
 impl Method {
     pub(crate) fn needs_symmetric_definite(self) -> bool {
         self == Self::Pcg
+    }
+
+    pub(crate) fn check_ldu(self, values: &LduValues) -> Result<()> {
+        if self.needs_symmetric_definite() && values.lower.is_some_and(|lower| lower != values.upper) {
+            let cause = "lower differs from upper, and PCG needs a symmetric matrix";
+            return Err(Error::Numerical(Remedy::advise(cause, &[Remedy::BiCgStab])));
+        }
+        Ok(())
     }
 }
 

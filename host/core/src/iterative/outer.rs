@@ -59,6 +59,8 @@ pub struct OuterLoop<K: Coarsening> {
     preconditioner: Box<dyn Precondition<K, Assembled<K>>>,
     asked_for: Preconditioner,
     needs_definite: bool,
+    /// Whether multigrid is to take the matrix for a symmetric one, with no test.
+    is_diffusion: bool,
     /// Those of the diagonal, once it has been inverted for the present values.
     signs: Option<Signs>,
     is_preconditioner_current: bool,
@@ -117,6 +119,7 @@ impl<K: Coarsening> OuterLoop<K> {
             preconditioner: new_preconditioner(preconditioner, needs_definite),
             asked_for: preconditioner,
             needs_definite,
+            is_diffusion: needs_definite,
             signs: None,
             is_preconditioner_current: false,
             has_iterated: false,
@@ -142,8 +145,18 @@ impl<K: Coarsening> OuterLoop<K> {
     /// Drops any hierarchy, which was made for another space.
     pub fn set_near_null_space(&mut self, space: Option<NearNullSpace>) {
         (self.recording, self.is_preconditioner_current) = (None, false);
-        self.preconditioner = new_preconditioner(self.asked_for, self.needs_definite);
+        self.preconditioner = new_preconditioner(self.asked_for, self.is_diffusion);
         self.a.near_null_space = space;
+    }
+
+    /// Tells a new solver that its matrix is one of diffusion, though a few rows may be asymmetric.
+    pub fn take_as_diffusion(&mut self, is_diffusion: bool) {
+        self.is_diffusion |= is_diffusion;
+        self.preconditioner = new_preconditioner(self.asked_for, self.is_diffusion);
+    }
+
+    pub fn is_diffusion(&self) -> bool {
+        self.is_diffusion
     }
 
     /// The one that is now in use.

@@ -87,6 +87,7 @@ impl<K: Local + Coarsening> Serial<K> {
         let a = self.solver.k.fetch_matrix(&self.solver.a.matrix)?;
         let Some(ordering) = Ordering::improving(&a)? else { return Ok(()) };
         let mut new = Self::in_order(self.solver.k.sibling()?, &a, &ordering, self.choices)?;
+        new.solver.take_as_diffusion(self.solver.is_diffusion());
         new.set_values(|k, own| k.write(own, 0, a.values()))?;
         if let Some(space) = &self.solver.a.near_null_space {
             new.set_near_null_space(space.vectors.clone())?;

@@ -110,6 +110,22 @@ impl Solver {
         })
     }
 
+    /// As [`Solver::new`], for a mesh's matrix. That has no nodes, and the two sides of its patches may differ.
+    pub(crate) fn of_mesh(
+        backend: &Backend,
+        a: &Csr,
+        method: Method,
+        preconditioner: Preconditioner,
+    ) -> Result<Self> {
+        let mut solver = Self::for_pattern(backend, a, None, method, preconditioner)?;
+        solver.set_values(a.values()).map(|()| solver)
+    }
+
+    /// As [`OuterLoop::take_as_diffusion`].
+    pub(crate) fn take_as_diffusion(&mut self, is_diffusion: bool) {
+        on_either!(&mut self.on, serial => serial.solver.take_as_diffusion(is_diffusion))
+    }
+
     fn for_pattern(
         backend: &Backend,
         a: &Csr,
@@ -189,10 +205,7 @@ impl Solver {
             .as_ref()
             .ok_or_else(|| Error::Input("this solver was not made for an LDU pattern".into()))?;
         let sums = with_threads(|| map.sums(values))?;
-        if self.method.needs_symmetric_definite() && values.lower.is_some_and(|lower| lower != values.upper) {
-            let cause = "lower differs from upper, and PCG needs a symmetric matrix";
-            return Err(Error::Numerical(Remedy::advise(cause, &[Remedy::BiCgStab])));
-        }
+        self.method.check_ldu(values)?;
         with_threads(
             || on_either!(&mut self.on, serial => serial.set_ldu_values(map.sources(), values, &sums)),
         )

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::sort::{PART_ENTRIES, Rows};
 use super::{Csr, check_limit};
 use crate::{Error, Result, memory};
 
@@ -50,45 +51,71 @@ pub struct LduMap {
 impl LduMap {
     /// The map, and the CSR form filled with zeros.
     pub fn new(pattern: &LduPattern) -> Result<(Self, Csr)> {
+        Self::of_part(pattern, 0, pattern.cells)
+    }
+
+    /// The same for the rows from `first` on of a matrix with `cols` columns, in whose numbers the `interface_columns` are.
+    pub(crate) fn of_part(pattern: &LduPattern, first: usize, cols: usize) -> Result<(Self, Csr)> {
         let &LduPattern { cells, lower_addr, upper_addr, interface_rows, interface_columns } = pattern;
         let (faces, interface_faces) = (lower_addr.len(), interface_rows.len());
         check_length("upperAddr", upper_addr.len(), faces)?;
         check_length("the interfaces' columns", interface_columns.len(), interface_faces)?;
         let copies = cells.saturating_add(2 * faces);
-        check_limit(copies.saturating_add(interface_faces))?;
-        memory::ensure(48 * (copies + 2 * interface_faces) + 4 * cells, "the mesh's pattern")?;
-
-        let rows =
-            (0..cells as u32).chain([lower_addr, upper_addr, interface_rows].into_iter().flatten().copied());
-        let cols = (0..cells as u32)
-            .chain([upper_addr, lower_addr, interface_columns].into_iter().flatten().copied());
-        let mut entries: Vec<_> = rows.zip(cols).zip(0u32..).collect();
-        if let Some(((i, j), _)) = entries.iter().find(|((i, j), _)| *i.max(j) as usize >= cells) {
-            return Err(Error::Input(format!(
-                "a face joins cells {i} and {j}, but there are only {cells} cells"
-            )));
-        }
-        entries.par_sort_unstable();
-
-        let mut map = Self { cells, faces, interface_faces, sources: vec![], sums: vec![], terms: vec![] };
-        let positions = || entries.chunk_by(|a, b| a.0 == b.0);
-        let is_copy = |repeats: &[(_, u32)]| repeats.len() == 1 && (repeats[0].1 as usize) < copies;
-        let sum_count = positions().filter(|repeats| !is_copy(repeats)).count() as u32;
-        let (mut offsets, mut columns) = (vec![0; cells + 1], Vec::with_capacity(entries.len()));
-        for repeats in positions() {
-            let ((i, j), term) = repeats[0];
-            columns.push(j);
-            offsets[i as usize + 1] = columns.len() as u32;
-            if is_copy(repeats) {
-                map.sources.push(if (term as usize) < cells { term } else { term + sum_count });
-            } else {
-                map.sources.push((cells + map.sums.len()) as u32);
-                map.sums.push(map.terms.len()..map.terms.len() + repeats.len());
-                map.terms.extend(repeats.iter().map(|entry| entry.1));
+        let count = copies.saturating_add(interface_faces);
+        check_limit(count)?;
+        memory::ensure(
+            Rows::<u32>::bytes(cells, count) + 16 * (count + interface_faces),
+            "the mesh's pattern",
+        )?;
+        for (rows, columns, limit) in
+            [(lower_addr, upper_addr, cells), (interface_rows, interface_columns, cols)]
+        {
+            if let Some((i, j)) =
+                rows.iter().zip(columns).find(|&(&i, &j)| i as usize >= cells || j as usize >= limit)
+            {
+                return Err(Error::Input(format!(
+                    "a face joins cells {i} and {j}, but there are only {cells} cells"
+                )));
             }
         }
-        let values = vec![0.0; columns.len()];
-        Ok((map, Csr::new(cells, offsets, columns, values)?))
+
+        let first = first as u32;
+        let position = |term: usize| match term.checked_sub(cells) {
+            None => (term as u32, first + term as u32),
+            Some(face) if face < faces => (lower_addr[face], first + upper_addr[face]),
+            Some(face) if face < 2 * faces => (upper_addr[face - faces], first + lower_addr[face - faces]),
+            Some(_) => (interface_rows[term - copies], interface_columns[term - copies]),
+        };
+        let entry = |term: usize| (position(term).0, position(term).1, term as u32);
+        let part = |start: usize| (start..count.min(start + PART_ENTRIES)).map(entry).collect();
+        let parts = (0..count).into_par_iter().step_by(PART_ENTRIES).map(part);
+        let Rows { mut offsets, mut columns, values: mut sources, .. } =
+            Rows::sort(cells, count, parts, None::<fn(u32) -> u32>);
+
+        // Each position keeps one entry, in place. Until the sums are counted, theirs stand as `SUM`.
+        const SUM: u32 = u32::MAX;
+        let (mut sums, mut terms, mut at, mut kept) = (Vec::new(), Vec::new(), 0, 0);
+        for end in &mut offsets[1..] {
+            while at < *end as usize {
+                let repeats = columns[at..*end as usize].iter().take_while(|&&j| j == columns[at]).count();
+                let is_copy = repeats == 1 && (sources[at] as usize) < copies;
+                if !is_copy {
+                    sums.push(terms.len()..terms.len() + repeats);
+                    terms.extend(&sources[at..at + repeats]);
+                }
+                (columns[kept], sources[kept]) = (columns[at], if is_copy { sources[at] } else { SUM });
+                (at, kept) = (at + repeats, kept + 1);
+            }
+            *end = kept as u32;
+        }
+        columns.truncate(kept);
+        sources.truncate(kept);
+        let mut places = cells as u32..;
+        for source in sources.iter_mut().filter(|source| **source as usize >= cells) {
+            *source = if *source == SUM { places.next().unwrap_or(SUM) } else { *source + sums.len() as u32 };
+        }
+        let map = Self { cells, faces, interface_faces, sources, sums, terms };
+        Ok((map, Csr::from_sorted(cols, offsets, columns, vec![0.0; kept])))
     }
 
     /// For each CSR entry, its position in `diag, sums, upper, lower`.
@@ -112,9 +139,13 @@ impl LduMap {
 
     /// Puts `values` into the CSR form that came with this map.
     pub fn fill(&self, values: &LduValues, matrix: &mut Csr) -> Result<()> {
-        check_length("the CSR values", matrix.nnz(), self.sources.len())?;
+        self.place(values, matrix.values_mut())
+    }
+
+    pub(crate) fn place(&self, values: &LduValues, entries: &mut [f64]) -> Result<()> {
+        check_length("the CSR values", entries.len(), self.sources.len())?;
         let parts = [values.diag, &self.sums(values)?, values.upper, values.lower.unwrap_or(values.upper)];
-        let entries = matrix.values_mut().par_iter_mut().zip(&self.sources);
+        let entries = entries.par_iter_mut().zip(&self.sources);
         entries.with_min_len(1 << 16).for_each(|(entry, &source)| *entry = pick(parts, source));
         Ok(())
     }

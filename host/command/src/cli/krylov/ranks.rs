@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::report::Report;
 use clap::ValueEnum;
 use hotloop_core::cluster::{
-    Balancer, Dynamic, Numbering, Period, Ranks, Solver, System, nominal_speed, static_shares,
+    Balancer, Dynamic, Nominal, Numbering, Period, Ranks, Solver, System, static_shares,
 };
 use hotloop_core::formats::{read_vector, write_block};
 use hotloop_core::iterative::Method;
@@ -52,11 +52,11 @@ impl Balancing {
         }
     }
 
-    fn first_shares(&self, ranks: &Ranks, backend: &Backend) -> Result<Vec<f64>> {
+    fn first_shares(&self, ranks: &Ranks, backend: &Backend, [rows, nnz]: [usize; 2]) -> Result<Vec<f64>> {
         match (self.balance, self.shares.is_empty()) {
             (Balance::Equal, true) => Ok(vec![1.0; ranks.size()]),
             (Balance::Equal, false) => Err(Error::Input("give either --balance equal or --shares".into())),
-            (_, true) => Ok(static_shares(&ranks.all(nominal_speed(backend))?)),
+            (_, true) => Ok(static_shares(&ranks.all_records(&Nominal::of(backend))?, rows, nnz)),
             (_, false) => Ok(self.shares.clone()),
         }
     }
@@ -99,7 +99,8 @@ impl Arguments {
             };
         let size = [system.rows(), system.nnz()];
         let is_dynamic = self.balancing.balance == Balance::Dynamic;
-        let balancer = is_dynamic.then(|| Box::new(Dynamic::default()) as Box<dyn Balancer>);
+        let kinds = ranks.all_records(&Nominal::of(&backend))?;
+        let balancer = is_dynamic.then(|| Box::new(Dynamic::new(&kinds)) as Box<dyn Balancer>);
         let values = session.options.repeat.map(|_| system.own_rows().values().to_vec());
         let new = || Solver::new(ranks, &backend, system, self.preconditioner(), balancer);
         let mut solver = report.seconds.time(Phase::Setup, new)?;
@@ -139,9 +140,9 @@ impl Arguments {
             Some(Problem { a, b, x0, near_null_space }) => (Some(a), b, x0, near_null_space),
             None => (None, Vec::new(), Vec::new(), None),
         };
-        let backend =
-            session.backend(one_solve_repays_gpu(ranks.all(a.as_ref().map_or(0, |a| a.nnz()))?[0]))?;
-        let shares = self.balancing.first_shares(ranks, &backend)?;
+        let size = ranks.all(a.as_ref().map_or([0; 2], |a| [a.rows(), a.nnz()]))?[0];
+        let backend = session.backend(one_solve_repays_gpu(size[1]))?;
+        let shares = self.balancing.first_shares(ranks, &backend, size)?;
         report.seconds.time(Phase::Setup, || {
             let (system, numbering) = System::scatter(ranks, a, method, &shares)?;
             let (b, x0) = (numbering.scatter(&b)?, numbering.scatter(&x0)?);
@@ -165,7 +166,7 @@ impl Arguments {
         report: &mut Report,
     ) -> Result<Part> {
         let backend = session.backend(one_solve_repays_gpu(generator.nnz()))?;
-        let shares = self.balancing.first_shares(ranks, &backend)?;
+        let shares = self.balancing.first_shares(ranks, &backend, [generator.order(), generator.nnz()])?;
         if self.rhs.is_none() {
             report.note(NO_RHS);
         }

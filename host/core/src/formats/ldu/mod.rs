@@ -35,9 +35,9 @@ pub fn read(reader: impl BufRead, path: &Path) -> Result<System> {
         upper.extend(&part.upper);
         lower.extend(part.lower.as_ref().unwrap_or(&part.upper));
         for (at, patch) in part.interfaces.iter().enumerate() {
-            let (other_rank, other) = partner(&parts, rank, at)?;
+            let (other_rank, across) = partner(&parts, rank, at)?;
             rows.extend(shifted(rank, &patch.cells));
-            columns.extend(shifted(other_rank, &other.cells));
+            columns.extend(shifted(other_rank, across));
             interface.extend(&patch.coefficients);
         }
     }
@@ -63,12 +63,17 @@ pub fn read(reader: impl BufRead, path: &Path) -> Result<System> {
     })
 }
 
-/// This rank and the neighbour's, for each processor interface.
+/// This rank and the neighbour's, for each processor interface. A part that knows the number of ranks has the last for a neighbour.
 fn ranks(part: &Part) -> impl Iterator<Item = (usize, usize)> {
-    part.interfaces.iter().filter_map(|patch| match patch.partner {
+    let of_patches = part.interfaces.iter().filter_map(|patch| match patch.partner {
         Partner::Rank { own, other } => Some((own, other)),
-        Partner::Patch(_) => None,
-    })
+        _ => None,
+    });
+    part.rank_of
+        .filter(|&(_, ranks)| ranks > 1)
+        .map(|(own, ranks)| (own, ranks - 1))
+        .into_iter()
+        .chain(of_patches)
 }
 
 /// The file of `rank` beside one that is named like `p.rank0.ldu`, and the rank in that name.
@@ -122,27 +127,29 @@ fn all_ranks(given: Part) -> Result<Vec<Part>> {
     Ok(parts)
 }
 
-/// The patch across interface `at` of `rank`, and its rank. Patches between two ranks pair off in order.
-fn partner(parts: &[Part], rank: usize, at: usize) -> Result<(usize, &Interface)> {
+/// The cells across interface `at` of `rank`, and the rank that they are counted from. Patches between two ranks pair off in order.
+fn partner(parts: &[Part], rank: usize, at: usize) -> Result<(usize, &[u32])> {
     let patches = &parts[rank].interfaces;
     let patch = &patches[at];
     let faces =
         |patch: &Interface, rank| matches!(patch.partner, Partner::Rank { other, .. } if other == rank);
     let (other_rank, found) = match &patch.partner {
+        Partner::Cells(across) => return Ok((0, across)),
         Partner::Patch(name) => (rank, patches.iter().find(|other| other.name == *name)),
         &Partner::Rank { other, .. } => {
             let earlier = patches[..at].iter().filter(|patch| faces(patch, other)).count();
             (other, parts[other].interfaces.iter().filter(|patch| faces(patch, rank)).nth(earlier))
         }
     };
-    found.filter(|other| other.cells.len() == patch.cells.len()).map(|other| (other_rank, other)).ok_or_else(
-        || {
+    found
+        .filter(|other| other.cells.len() == patch.cells.len())
+        .map(|other| (other_rank, &other.cells[..]))
+        .ok_or_else(|| {
             let cause = format!(
                 "interface {:?} has no partner with the same {} faces",
                 patch.name,
                 patch.cells.len()
             );
             Error::at_line(&parts[rank].path, patch.line, cause)
-        },
-    )
+        })
 }

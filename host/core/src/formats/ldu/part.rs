@@ -14,7 +14,12 @@ const MOST_IMPLIED_ITEMS: usize = 1 << 20;
 /// What lies across a coupled patch.
 pub enum Partner {
     Patch(String),
-    Rank { own: usize, other: usize },
+    Rank {
+        own: usize,
+        other: usize,
+    },
+    /// A cell for each coefficient, numbered as in the whole system.
+    Cells(Vec<u32>),
 }
 
 pub struct Interface {
@@ -28,6 +33,8 @@ pub struct Interface {
 /// A whole system, or one rank's share of it.
 pub struct Part {
     pub path: PathBuf,
+    /// Its rank and the number of all, if it says.
+    pub rank_of: Option<(usize, usize)>,
     pub lower_addr: Vec<u32>,
     pub upper_addr: Vec<u32>,
     pub diag: Vec<f64>,
@@ -53,10 +60,10 @@ impl Entries {
         let word = |word: &[u8]| Ok(String::from_utf8_lossy(word).into_owned());
         let is_repeat = match key {
             "type" | "neighbourPatch" => self.words.insert(key.into(), tokens.single(word)?).is_some(),
-            "nCells" | "myProcNo" | "neighbProcNo" => {
+            "nCells" | "myProcNo" | "neighbProcNo" | "nProcs" => {
                 self.counts.insert(key.into(), tokens.single(whole)?).is_some()
             }
-            "lowerAddr" | "upperAddr" | "faceCells" => {
+            "lowerAddr" | "upperAddr" | "faceCells" | "neighbourCells" => {
                 self.labels.insert(key.into(), tokens.list(whole)?).is_some()
             }
             "diag" | "upper" | "lower" | "source" | "psi" | "bouCoeffs" => {
@@ -119,14 +126,20 @@ impl Entries {
             "processor" => {
                 Partner::Rank { own: self.count(path, "myProcNo")?, other: self.count(path, "neighbProcNo")? }
             }
+            "cells" => Partner::Cells(self.cells(path, "neighbourCells", usize::MAX)?),
             other => {
-                let cause =
-                    format!("interfaces must be cyclic or processor, not {}", quoted(other.as_bytes()));
+                let cause = format!(
+                    "interfaces must be cyclic or processor or cells, not {}",
+                    quoted(other.as_bytes())
+                );
                 return Err(Error::at_line(path, self.line, cause));
             }
         };
         let cells = self.cells(path, "faceCells", cells)?;
         let coefficients = self.scalars(path, "bouCoeffs", cells.len())?;
+        if matches!(&partner, Partner::Cells(across) if across.len() != cells.len()) {
+            return Err(Error::at_line(path, self.line, "neighbourCells and faceCells differ in length"));
+        }
         Ok(Interface { name, line: self.line, partner, cells, coefficients })
     }
 }
@@ -167,8 +180,14 @@ impl Part {
         if cells == 0 || !is_backed {
             return Err(tokens.error(format!("nCells is {cells}, which does not fit {faces} faces")));
         }
+        let rank_of =
+            top.counts.get("nProcs").map(|&ranks| Ok((top.count(path, "myProcNo")?, ranks))).transpose()?;
+        if let Some((rank, ranks)) = rank_of.filter(|(rank, ranks)| rank >= ranks) {
+            return Err(tokens.error(format!("myProcNo is {rank}, but nProcs is {ranks}")));
+        }
         Ok(Self {
             path: path.to_owned(),
+            rank_of,
             lower_addr,
             upper_addr,
             diag: top.scalars(path, "diag", cells)?,

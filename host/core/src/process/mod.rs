@@ -1,11 +1,14 @@
 //! Living through the host program's forks. A child has none of its parent's threads, and no use of its GPU.
 
+mod cores;
+
 use std::error::Error as _;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use rayon::{BroadcastContext, ThreadPool, ThreadPoolBuilder};
 
+pub(crate) use self::cores::{host_name, own_cores};
 pub use crate::interruption::interruptible;
 use crate::{Error, Result, interruption, memory};
 
@@ -68,8 +71,19 @@ fn builder() -> Result<ThreadPoolBuilder> {
         .ok()
         .and_then(|text| text.parse().ok())
         .filter(|&threads| threads > 0);
-    let wanted = asked.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    Ok(ThreadPoolBuilder::new().num_threads(memory::threads_that_fit(wanted)?))
+    let planned = asked.or(PLAN.get().map(|plan| plan.0));
+    let wanted = planned.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let builder = ThreadPoolBuilder::new().num_threads(memory::threads_that_fit(wanted)?);
+    Ok(builder.start_handler(|_| PLAN.get().into_iter().for_each(|plan| cores::run_on(&plan.1))))
+}
+
+/// The threads of any pool that is yet to start, and their cores.
+static PLAN: OnceLock<(usize, Vec<usize>)> = OnceLock::new();
+
+/// Starts so many threads on these cores, unless the threads have started already.
+pub(crate) fn plan_threads(threads: usize, cores: Vec<usize>) -> Result<()> {
+    PLAN.get_or_init(|| (threads, cores));
+    with_threads(|| Ok(()))
 }
 
 /// Has a new thread take its allocator's arena now, and not behind the back of a later estimate.

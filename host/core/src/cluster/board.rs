@@ -1,0 +1,74 @@
+//! Numbers in memory that the ranks of one node share, so that each can put its own in place at the same time.
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::slice;
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::{Error, Result, memory};
+
+/// The maker's process, its descriptor of the memory, and a random name for that. All 0 if it cannot be shared.
+pub type Address = [u64; 3];
+
+pub struct Board {
+    memory: MmapRaw,
+    pub address: Address,
+    /// The maker keeps the descriptor open.
+    _file: Option<File>,
+}
+
+/// A file in memory with no path: it has no quota, as `/dev/shm` has, and goes with its last user.
+#[cfg(target_os = "linux")]
+fn nameless_file(bytes: usize) -> Option<(File, Address)> {
+    use std::os::fd::FromRawFd;
+    let token = fastrand::u64(1..) ^ u64::from(std::process::id()) | 1;
+    let name = std::ffi::CString::new(format!("hotloop-{token}")).ok()?;
+    // SAFETY: the name is a C string.
+    let descriptor = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new, and has no other owner.
+    let file = (descriptor >= 0).then(|| unsafe { File::from_raw_fd(descriptor) })?;
+    file.set_len(bytes as u64).ok()?;
+    Some((file, [std::process::id().into(), descriptor as u64, token]))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nameless_file(_: usize) -> Option<(File, Address)> {
+    None
+}
+
+impl Board {
+    pub fn new(length: usize, is_shared: bool) -> Result<Self> {
+        let bytes = 8 * length.max(1);
+        memory::ensure(bytes, "the rows of a group of ranks")?;
+        let (file, address) = is_shared.then(|| nameless_file(bytes)).flatten().unzip();
+        let memory =
+            file.as_ref().map_or_else(|| MmapMut::map_anon(bytes).map(MmapRaw::from), MmapRaw::map_raw);
+        let memory = memory.map_err(|cause| Error::Machine(format!("cannot map a group's rows: {cause}")))?;
+        Ok(Self { memory, address: address.unwrap_or_default(), _file: file })
+    }
+
+    /// Another process's board, if this one can reach it. Ranks in containers of their own cannot.
+    pub fn attach(address @ [process, descriptor, token]: Address) -> Option<Self> {
+        let path = format!("/proc/{process}/fd/{descriptor}");
+        fs::read_link(&path)
+            .ok()
+            .filter(|name| name.to_string_lossy().contains(&format!("hotloop-{token}")))?;
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        Some(Self { memory: MmapRaw::map_raw(&file).ok()?, address, _file: None })
+    }
+
+    pub fn len(&self) -> usize {
+        self.memory.len() / 8
+    }
+
+    /// # Safety
+    /// No other rank uses this part while the slice lives.
+    pub unsafe fn part(&mut self, part: Range<usize>) -> &mut [f64] {
+        assert!(part.start <= part.end && part.end <= self.len());
+        // SAFETY: the mapping starts on a page, any bits make a number, and the rest is the caller's duty.
+        unsafe {
+            slice::from_raw_parts_mut(self.memory.as_mut_ptr().cast::<f64>().add(part.start), part.len())
+        }
+    }
+}
