@@ -115,6 +115,24 @@ fn an_ldu_file_with_cyclic_patches() {
 }
 
 #[test]
+fn ldu_files_of_two_ranks_with_lists_of_cells() {
+    let folder = tempfile::tempdir().unwrap();
+    let load = |across: &str| {
+        for (rank, across) in ["2(1 1)", across].into_iter().enumerate() {
+            let text = format!(
+                "myProcNo {rank}; nProcs 2; nCells 1; lowerAddr 0(); upperAddr 0(); diag 1(4); upper 0();
+                 interfaces {{ all {{ type cells; faceCells 2{{0}}; neighbourCells {across}; bouCoeffs 2(1 0.5); }} }}"
+            );
+            std::fs::write(folder.path().join(format!("p.rank{rank}.ldu")), text).unwrap();
+        }
+        load_system(&folder.path().join("p.rank0.ldu"))
+    };
+    assert_eq!(load("2(0 1)").unwrap().matrix.into_dense().unwrap().values(), [4.0, -1.0, -1.5, 3.5]);
+    assert!(load("2(0 2)").unwrap_err().to_string().contains("only 2 cells"));
+    assert!(load("1(0)").unwrap_err().to_string().contains("differ in length"));
+}
+
+#[test]
 fn bad_ldu_files_name_the_line_and_the_cause() {
     for (from, to, line, cause) in [
         ("(1 2)", "(1 3)", 4, "cell 3"),

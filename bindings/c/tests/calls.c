@@ -68,7 +68,26 @@ static void iterative_ldu(void) {
   EXPECT(outcome.iterations == 1 && outcome.initial_residual == 8.5 && outcome.residual < 8.5);
   OK(hotloop_iterative_solve(solver, b, x, NULL, NULL));
   NEAR(x[0], 1) NEAR(x[1], 2) NEAR(x[2], 3)
-  hotloop_iterative_destroy(solver);
+
+  // One rank needs no messages. Either kind of handle can start again with another matrix.
+  hotloop_ranks alone = {.rank = 0, .size = 1};
+  hotloop_iterative *handles[] = {solver, NULL};
+  OK(hotloop_iterative_create_ldu_on_ranks(&alone, &ring, &options, &handles[1]));
+  FAILS(hotloop_iterative_solve(handles[1], b, x, NULL, NULL), HOTLOOP_BAD_INPUT, "no values");
+  for (int k = 0; k < 2; k++) {
+    OK(hotloop_iterative_set_csr_matrix(handles[k], &(hotloop_csr){2, offsets, columns, (double[]){4, 1, 1, 3}}));
+    OK(hotloop_iterative_solve(handles[k], (double[]){9, 5}, x, NULL, NULL));
+    NEAR(x[0], 2) NEAR(x[1], 1)
+    OK(hotloop_iterative_set_ldu_pattern(handles[k], &ring));
+    OK(hotloop_iterative_set_ldu_values(handles[k], &values));
+    OK(hotloop_iterative_solve(handles[k], b, x, NULL, NULL));
+    NEAR(x[0], 1) NEAR(x[1], 2) NEAR(x[2], 3)
+    hotloop_iterative_destroy(handles[k]);
+  }
+  alone.balance = 9;
+  FAILS(hotloop_iterative_create_ldu_on_ranks(&alone, &ring, &options, &solver), HOTLOOP_BAD_INPUT, "balance");
+  alone.size = 2;
+  FAILS(hotloop_iterative_create_ldu_on_ranks(&alone, &ring, &options, &solver), HOTLOOP_BAD_INPUT, "start_send");
 
   ring.cells = 2;
   FAILS(hotloop_iterative_create_ldu(&ring, &options, &solver), HOTLOOP_BAD_INPUT, "only 2 cells");

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-3.0-or-later
 // Starts the first rank's GPU while a parallel run reads its mesh, since every rank would wait for that in the first solve.
 
+#include "OSspecific.H"
 #include "UPstream.H"
 #include "argList.H"
 #include "hotloop.h"
@@ -24,7 +25,7 @@ bool willUseFirstGpu()
     {
         words.insert(word.substr(0, word.find(';')));
     }
-    return argList::envExecutable().ends_with("Foam") && words.count("hotloop") && !words.count("cpu")
+    return getEnv("FOAM_EXECUTABLE").ends_with("Foam") && words.count("hotloop") && !words.count("cpu")
         && !words.count("device");
 }
 

@@ -44,8 +44,7 @@ List<T> ofAllRanks(const T& own, const label comm)
 {
     List<T> all(UPstream::nProcs(comm));
     all[UPstream::myProcNo(comm)] = own;
-    Pstream::gatherList(all, UPstream::msgType(), comm);
-    Pstream::scatterList(all, UPstream::msgType(), comm);
+    Pstream::allGatherList(all, UPstream::msgType(), comm);
     return all;
 }
 

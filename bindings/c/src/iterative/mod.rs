@@ -240,13 +240,12 @@ pub unsafe extern "C" fn hotloop_iterative_set_ldu_values(
 ) -> hotloop_status {
     guarded(|| {
         let solver = required(solver, "solver")?;
-        solver.set_ldu_values(required(values, "values").and_then(|values| match solver.storage {
-            // SAFETY: the header's contract.
-            Storage::Ldu { faces, interface_faces } => unsafe {
-                values.view(solver.rows, faces, interface_faces)
-            },
+        solver.set_ldu_values(match solver.storage {
+            Storage::Ldu { faces, interface_faces } => required(values, "values")
+                // SAFETY: the header's contract.
+                .and_then(|values| unsafe { values.view(solver.rows, faces, interface_faces) }),
             _ => Err(Error::Input("this solver was made for CSR values".into())),
-        }))
+        })
     })
 }
 
