@@ -11,9 +11,11 @@ use crate::boundary::chosen;
 
 /// MPI counts in 32 bits, so a longer message goes in pieces.
 const LONGEST_MESSAGE: usize = 1 << 30;
-/// A wait spins for so long, and a nanosecond more for each byte, since messages may move only while they are tested. Then it
-/// sleeps: the rank that it waits for may need this core, and a busy core is given back sooner to a sleeper.
+/// A wait spins for so long. After that the rank that it waits for may need this core.
 const SPINNING: Duration = Duration::from_micros(300);
+/// So many bytes travel at once, and can be waited for asleep, after which a busy core is given back sooner. More may move only
+/// while both ranks test for them.
+const EAGER_BYTES: usize = 1024;
 
 pub type hotloop_balance = u32;
 /// By each group's card or threads. One card keeps all rows if that is faster. Every run gives the same bits.
@@ -144,10 +146,13 @@ impl Transport for Callbacks {
             succeeded(status, "start_send")?;
         }
         meanwhile();
-        let end_of_spinning = Instant::now() + SPINNING + Duration::from_nanos(bytes as u64);
+        let end_of_spinning = Instant::now() + SPINNING;
         while bytes > 0 && !self.is_finished()? {
             if Instant::now() > end_of_spinning {
-                return sleep_until(|| self.is_finished());
+                if bytes <= EAGER_BYTES {
+                    return sleep_until(|| self.is_finished());
+                }
+                std::thread::yield_now();
             }
         }
         Ok(())

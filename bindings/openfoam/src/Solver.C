@@ -8,6 +8,7 @@
 #include "Settings.H"
 #include "System.H"
 #include "objectRegistry.H"
+#include "profiling.H"
 
 #include <set>
 
@@ -80,6 +81,7 @@ public:
     //- OpenFOAM finds the first residual and its scale, and hotloop the correction that removes it.
     solverPerformance solve(scalarField& psi, const scalarField& source, const direction component) const override
     {
+        addProfiling(start, "hotloop.residual");
         const Settings settings(controlDict_);
         const solveScalarField Apsi(product(psi, component));
         const solveScalarField first(residual(source, Apsi));
@@ -94,6 +96,7 @@ public:
         );
         const double size = gSumMag(first, matrix_.mesh().comm());
         solverPerformance performance(typeName, fieldName_, size/scale, size/scale);
+        endProfiling(start);
 
         const scalar tolerance = settings.tightened(tolerance_);
         if (minIter_ > 0 || !performance.checkConvergence(tolerance, relTol_, log_))
