@@ -117,6 +117,22 @@ fn each_node_forms_a_group_and_the_leaders_share_the_work() {
 }
 
 #[test]
+fn a_group_that_one_matrix_leaves_idle_works_on_the_next() {
+    on_ranks(2, |ranks| {
+        let equal = grouping(ranks, 2, Preference::Cpu, Balance::Equal);
+        let mut solver = GroupSolver::new(ranks, equal, (Pcg, Amg), 1).unwrap();
+        for side in [1, 6] {
+            let a = Generator::Poisson(side).sparse().unwrap();
+            let own = 0..a.rows() * ranks.rank();
+            solver.set_matrix(&rows_of(&a, own.clone())).unwrap();
+            let outcome = solver.solve(&vec![1.0; own.len()], &mut vec![0.0; own.len()], &TIGHT).unwrap();
+            assert_eq!(outcome.stop, Stop::Converged);
+        }
+        assert!((solver.shares()[0] - 0.5).abs() < 0.01, "{:?}", solver.shares());
+    });
+}
+
+#[test]
 fn a_node_can_have_several_groups() {
     on_ranks(4, |ranks| {
         let two = Grouping { groups: 2, ..grouping(ranks, 1, Preference::Cpu, Balance::Dynamic) };
@@ -149,7 +165,7 @@ fn groups_share_a_card_or_stand_beside_it() {
 fn a_near_null_space_follows_the_rows() {
     // Scaling the unknowns hides the constant vector from multigrid, unless it is told.
     let (a, scale) =
-        (Generator::Poisson(14).sparse().unwrap(), |i: usize| if i % 3 == 0 { -1.0 } else { 1.0 });
+        (Generator::Poisson(14).sparse().unwrap(), |i: usize| if i.is_multiple_of(3) { -1.0 } else { 1.0 });
     let entry = |i, (j, value): (usize, f64)| (j as u32, scale(i) * scale(j) * value);
     let a =
         Csr::from_rows(a.rows(), a.cols(), |i, row| row.extend(a.entries(i).map(|e| entry(i, e)))).unwrap();

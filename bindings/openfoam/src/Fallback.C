@@ -102,13 +102,13 @@ dictionary stockControls(const dictionary& entry, const word& fallback, const ld
     const word krylov(symmetric ? "PCG" : "PBiCGStab");
     const word factorisation(symmetric ? "DIC" : "DILU");
 
-    // The entry's own keys show which solver it had before.
+    // The entry's own keys show which solver it had before. GAMG cannot coarsen one of its own levels, which has no registry.
     word name(fallback);
     if (!isKnown<lduMatrix::solver>(name, symmetric))
     {
         name =
             entry.found("preconditioner") ? krylov
-          : isLikePressure(equation) ? "GAMG"
+          : equation.matrix().mesh().hasDb() && isLikePressure(equation) ? "GAMG"
           : entry.found("smoother") ? "smoothSolver"
           : krylov;
     }

@@ -64,13 +64,14 @@ void stop(const std::string& cause, const label comm)
 
 System& System::of(const lduMatrix::solver& equation, const Settings& settings)
 {
+    using Key = std::tuple<std::string, std::string, label, std::array<uint32_t, 5>>;
     // Never destroyed: at exit the CUDA driver may already be gone.
-    static auto& systems = *new std::map<std::tuple<std::string, std::string, std::array<uint32_t, 5>>, System>;
+    static auto& systems = *new std::map<Key, System>;
     const lduMesh& mesh = equation.matrix().mesh();
     const word region(mesh.hasDb() ? mesh.thisDb().name() : word::null);
     const auto [backend, device] = settings.options.placement;
     const std::array choices{backend, device, settings.options.preconditioner, settings.groups, settings.balance};
-    const auto [place, isNew] = systems.try_emplace({region, equation.fieldName(), choices});
+    const auto [place, isNew] = systems.try_emplace({region, equation.fieldName(), mesh.comm(), choices});
     System& system = place->second;
     if (isNew)
     {
@@ -119,7 +120,7 @@ void System::takeMesh(const lduMatrix::solver& equation)
     addresses_.resize(4 + patches.size());
     bool changed = update(addresses_[0], addressing.lowerAddr());
     changed |= update(addresses_[1], addressing.upperAddr());
-    changed |= update(addresses_[2], labelList{addressing.size(), comm, symmetric});
+    changed |= update(addresses_[2], labelList{addressing.size(), symmetric});
     changed |= update(addresses_[3], patches);
     forAll(patches, k)
     {
@@ -133,14 +134,17 @@ void System::takeMesh(const lduMatrix::solver& equation)
     // The two sides of a patch with weights differ, also in a matrix that OpenFOAM calls symmetric.
     hasWeights_ = onAnyRank(hasWeights(equation), comm);
     const hotloop_method method = symmetric && !hasWeights_ ? HOTLOOP_METHOD_PCG : HOTLOOP_METHOD_BICGSTAB;
-    if (comm != comm_ || symmetric != symmetric_ || method != options_.method)
+    hotloop_ranks ranks = ranks_;
+    messages_.connect(ranks, comm);
+    const bool hasOtherRanks = ranks.rank != ranks_.rank || ranks.size != ranks_.size;
+    if (onAnyRank(hasOtherRanks || symmetric != symmetric_ || method != options_.method, comm))
     {
         solver_.reset();
     }
+    ranks_ = ranks;
     comm_ = comm;
     symmetric_ = symmetric;
     options_.method = method;
-    messages_.connect(ranks_, comm);
     hasPattern_ = false;
     obstacle_.clear();
 

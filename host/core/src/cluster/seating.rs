@@ -94,19 +94,16 @@ impl Seating {
         let members = Vec::from_iter(alike.iter().copied().filter(|&seat| group_of(seat) == group_of(own)));
 
         let is_leader = members[0] == own;
-        plan_threads(&seats, if is_leader { &members } else { std::slice::from_ref(&own) })?;
+        let planned = plan_threads(&seats, if is_leader { &members } else { std::slice::from_ref(&own) });
         let open = || {
-            let turn = group_of(own) % cards;
-            let placement = Placement { device: placement.device + turn as u32, ..*placement };
+            let placement =
+                Placement { device: placement.device + (group_of(own) % cards) as u32, ..*placement };
             let (backend, device) = placement.open(Workload::Iterative, is_large)?;
-            let mut nominal = Nominal::of(&backend);
-            if matches!(backend, Backend::Gpu(_)) {
-                nominal.speed /= (groups - turn).div_ceil(cards) as f64;
-            }
+            let nominal = Nominal::of(&backend);
             Ok((backend, Group { leader: ranks.rank(), nominal, device }))
         };
         let mut backend = None;
-        let own = is_leader.then(open).transpose().map(|opened| {
+        let own = planned.and_then(|()| is_leader.then(open).transpose()).map(|opened| {
             let group;
             (backend, group) = opened.unzip();
             (on_node[members[0]], group)

@@ -54,6 +54,8 @@ struct HostRows {
     seconds_placing: f64,
     /// Those of the solves that have ended. As many are taken to follow, which can repay a move.
     earlier_iterations: f64,
+    /// Those that it was to start with.
+    first_shares: Option<Vec<f64>>,
 }
 
 /// What a solver can hand on to one for another pattern, on the same ranks.
@@ -94,12 +96,12 @@ impl Solver {
     ) -> Result<Self> {
         let mut ledger = Ledger::new(ranks, &a, balancer)?;
         let (home, home_entries) = (a.rows.clone(), Partition::of_lengths(ranks.all(a.own.nnz())?));
-        let is_overloaded = |shares: &Vec<f64>| {
+        let is_overloaded = |shares: &&Vec<f64>| {
             let sum: f64 = shares.iter().sum();
-            ledger.shares.iter().zip(shares).any(|(given, share)| given * sum > MOST_OVERLOAD * share)
+            ledger.shares.iter().zip(*shares).any(|(given, share)| given * sum > MOST_OVERLOAD * share)
         };
-        if let Some(shares) = shares.filter(is_overloaded) {
-            a.move_to(ranks, &Partition::by_weight(ranks, &a.own, &shares)?)?;
+        if let Some(shares) = shares.as_ref().filter(is_overloaded) {
+            a.move_to(ranks, &Partition::by_weight(ranks, &a.own, shares)?)?;
             ledger.take_stock(ranks, &a)?;
         }
         let mut rows = HostRows {
@@ -110,6 +112,7 @@ impl Solver {
             near_null_space: None,
             seconds_placing: 0.0,
             earlier_iterations: iterations,
+            first_shares: shares,
         };
         let on = match backend {
             Backend::Cpu => {
@@ -129,7 +132,8 @@ impl Solver {
 
     pub(super) fn into_experience(self) -> Experience {
         let Ledger { shares, balancer, .. } = on_either!(self.on, solver => solver.k.ledger);
-        Experience { shares: Some(shares), balancer, iterations: self.rows.earlier_iterations }
+        let shares = if balancer.is_some() { Some(shares) } else { self.rows.first_shares };
+        Experience { shares, balancer, iterations: self.rows.earlier_iterations }
     }
 
     /// As [`OuterLoop::take_as_diffusion`].

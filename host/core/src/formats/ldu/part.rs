@@ -177,7 +177,7 @@ impl Part {
         }
         let is_backed =
             top.scalars.get("diag").is_some_and(List::is_explicit) || cells <= 2 * faces + MOST_IMPLIED_ITEMS;
-        if cells == 0 || !is_backed {
+        if (cells == 0 && top.counts.get("nProcs").is_none_or(|&ranks| ranks < 2)) || !is_backed {
             return Err(tokens.error(format!("nCells is {cells}, which does not fit {faces} faces")));
         }
         let rank_of =
