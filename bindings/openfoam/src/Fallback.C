@@ -3,6 +3,7 @@
 #include "Fallback.H"
 
 #include "Messages.H"
+#include "primitiveMesh.H"
 
 #include <iostream>
 #include <map>
@@ -43,6 +44,14 @@ bool isLikePressure(const lduMatrix::solver& equation)
         }
     }
     return gSum(sign(others - 0.99*mag(matrix.diag()))(), matrix.mesh().comm()) > 0;
+}
+
+//- Collective. GAMG's default agglomerator crashes on other faces, such as those that an overset adds.
+bool hasMeshFaces(const lduMatrix::solver& equation)
+{
+    const lduMatrix& matrix = equation.matrix();
+    const auto* mesh = dynamic_cast<const primitiveMesh*>(&matrix.mesh());
+    return !onAnyRank(!mesh || mesh->nInternalFaces() != matrix.lduAddr().lowerAddr().size(), matrix.mesh().comm());
 }
 
 //- OpenFOAM tells a library nothing of a run's end, so this speaks as the process exits.
@@ -102,13 +111,13 @@ dictionary stockControls(const dictionary& entry, const word& fallback, const ld
     const word krylov(symmetric ? "PCG" : "PBiCGStab");
     const word factorisation(symmetric ? "DIC" : "DILU");
 
-    // The entry's own keys show which solver it had before. GAMG cannot coarsen one of its own levels, which has no registry.
+    // The entry's own keys show which solver it had before.
     word name(fallback);
     if (!isKnown<lduMatrix::solver>(name, symmetric))
     {
         name =
             entry.found("preconditioner") ? krylov
-          : equation.matrix().mesh().hasDb() && isLikePressure(equation) ? "GAMG"
+          : isLikePressure(equation) ? (entry.found("agglomerator") || hasMeshFaces(equation) ? word("GAMG") : krylov)
           : entry.found("smoother") ? "smoothSolver"
           : krylov;
     }

@@ -7,7 +7,7 @@ use super::balance::{Dynamic, static_shares};
 use super::board::Board;
 use super::leader::Leader;
 use super::own_rows::{OwnRows, Renumbering};
-use super::seating::{Balance, Grouping, Seating};
+use super::seating::{Balance, Group, Grouping, Seating};
 use super::solver::Experience;
 use super::team::Team;
 use crate::iterative::solver::check_vectors;
@@ -295,8 +295,9 @@ impl GroupSolver {
             return only.device.clone();
         }
         let shown = groups.iter().zip(&self.shares).take(SHOWN);
-        let shown = shown.map(|(group, share)| {
-            format!("{:.0}% at rank {} on {}", 100.0 * share, group.leader, group.device)
+        let shown = shown.map(|(Group { leader, device, .. }, share)| {
+            let without_cause = device.split(", because").next().unwrap_or_default();
+            format!("{:.0}% at rank {leader} on {without_cause}", 100.0 * share)
         });
         let others = (groups.len() > SHOWN).then(|| format!("and {} more", groups.len() - SHOWN));
         format!("{} groups: {}", groups.len(), Vec::from_iter(shown.chain(others)).join("; "))
