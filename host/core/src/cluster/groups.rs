@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Ranks;
 use super::balance::{Dynamic, static_shares};
 use super::board::Board;
-use super::leader::Leader;
+use super::leader::{Leader, no_values};
 use super::own_rows::{OwnRows, Renumbering};
 use super::seating::{Balance, Group, Grouping, Seating};
 use super::solver::Experience;
@@ -208,7 +208,7 @@ impl GroupSolver {
     fn on_board(&mut self, which: usize) -> Result<(&Matrix, Option<&mut [f64]>)> {
         let matrix = self.matrix.as_ref().ok_or_else(|| Error::Input("the solver has no matrix".into()))?;
         if which > 0 && !matrix.has_values {
-            return Err(Error::Input("the matrix has no values yet".into()));
+            return Err(no_values());
         }
         let board = self.leader.as_mut().map_or(self.board.as_mut(), |leader| leader.board.as_mut());
         // SAFETY: members' places lie apart, and a leader uses them only between a question and its answer.
@@ -292,12 +292,11 @@ impl GroupSolver {
         const SHOWN: usize = 8;
         let groups = &self.seating.groups;
         if let [only] = &groups[..] {
-            return only.device.clone();
+            return only.description.clone();
         }
         let shown = groups.iter().zip(&self.shares).take(SHOWN);
         let shown = shown.map(|(Group { leader, device, .. }, share)| {
-            let without_cause = device.split(", because").next().unwrap_or_default();
-            format!("{:.0}% at rank {leader} on {without_cause}", 100.0 * share)
+            format!("{:.0}% at rank {leader} on {device}", 100.0 * share)
         });
         let others = (groups.len() > SHOWN).then(|| format!("and {} more", groups.len() - SHOWN));
         format!("{} groups: {}", groups.len(), Vec::from_iter(shown.chain(others)).join("; "))

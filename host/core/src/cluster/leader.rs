@@ -16,7 +16,7 @@ pub struct Leader {
     choices: (Method, Preconditioner),
     stage: Stage,
     /// What the last pattern's solver had learnt, until the next one takes it over.
-    pub experience: Experience,
+    experience: Experience,
     /// Has the group's values, then `b`, then `x`.
     pub board: Option<Board>,
     /// Where each member's entries and rows start in the group's, and where the last one's end.
@@ -34,7 +34,7 @@ enum Stage {
     WithOthers(Solver),
 }
 
-fn no_values() -> Error {
+pub fn no_values() -> Error {
     Error::Input("the matrix has no values yet".into())
 }
 
@@ -70,7 +70,8 @@ impl Leader {
 
         // With room to spare, a mesh that slides keeps its board.
         let length = entries + 2 * rows;
-        if self.board.take_if(|board| board.len() < length).is_some() || self.board.is_none() {
+        self.board.take_if(|board| board.len() < length);
+        if self.board.is_none() {
             self.board = Some(Board::new(length + length / 16, parts.len() > 1)?);
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! A rank's rows as its leader is to have them: by rows, and numbered group after group.
 
+use super::partition::Partition;
 use super::team::in_order;
 use crate::iterative::solver::check_values;
 use crate::matrix::{Csr, LduMap, LduPattern, LduValues};
@@ -7,8 +8,8 @@ use crate::{Error, Result};
 
 /// From the caller's numbers, which go rank after rank, to the leaders'.
 pub struct Renumbering {
-    /// Each rank's first row in the caller's numbers, and then the number of all rows.
-    given: Vec<usize>,
+    /// In the caller's numbers.
+    given: Partition,
     /// Each rank's first row in the leaders' numbers.
     firsts: Vec<usize>,
     rank: usize,
@@ -17,17 +18,17 @@ pub struct Renumbering {
 impl Renumbering {
     /// `sizes` starts with each rank's rows.
     pub fn new(sizes: &[[usize; 2]], leader_of: &[usize], rank: usize) -> Self {
-        let (mut given, mut firsts, mut before) = (vec![0], vec![0; sizes.len()], 0);
-        for (rank, in_turn) in in_order(leader_of).into_iter().enumerate() {
-            given.push(given[rank] + sizes[rank][0]);
-            firsts[in_turn] = before;
-            before += sizes[in_turn][0];
+        let given = Partition::of_lengths(sizes.iter().map(|size| size[0]));
+        let (mut firsts, mut before) = (vec![0; sizes.len()], 0);
+        for rank in in_order(leader_of) {
+            firsts[rank] = before;
+            before += given.of(rank).len();
         }
         Self { given, firsts, rank }
     }
 
     fn rows(&self) -> usize {
-        self.given[self.firsts.len()]
+        self.given.total()
     }
 
     fn columns(&self, given: &[u32]) -> Result<Vec<u32>> {
@@ -38,8 +39,8 @@ impl Renumbering {
             )));
         }
         let renumbered = |&j: &u32| {
-            let owner = self.given.partition_point(|&first| first <= j as usize) - 1;
-            (self.firsts[owner] + j as usize - self.given[owner]) as u32
+            let owner = self.given.owner(j as usize);
+            (self.firsts[owner] + j as usize - self.given.of(owner).start) as u32
         };
         Ok(given.iter().map(renumbered).collect())
     }

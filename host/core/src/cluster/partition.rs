@@ -78,6 +78,10 @@ impl Partition {
         self.0[rank]..self.0[rank + 1]
     }
 
+    pub fn owner(&self, row: usize) -> usize {
+        self.0.partition_point(|&cut| cut <= row) - 1
+    }
+
     pub fn total(&self) -> usize {
         self.0[self.0.len() - 1]
     }

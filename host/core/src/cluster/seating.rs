@@ -48,6 +48,8 @@ pub struct Group {
     pub leader: usize,
     pub nominal: Nominal,
     pub device: String,
+    /// The same with the cause, if a GPU has failed.
+    pub description: String,
 }
 
 pub struct Seating {
@@ -88,7 +90,7 @@ impl Seating {
         let cards =
             counts.then(Gpu::count).and_then(Result::ok).unwrap_or(0).saturating_sub(placement.device);
         let cards = team.everyone(Ok(cards as usize))?[on_node[alike[0]]].max(1);
-        let groups = if *groups == 0 { cards } else { *groups }.min(alike.len());
+        let groups = if *groups == 0 { cards } else { *groups };
         let group_of =
             |seat: usize| group_at(alike.partition_point(|&other| other < seat), alike.len(), groups);
         let members = Vec::from_iter(alike.iter().copied().filter(|&seat| group_of(seat) == group_of(own)));
@@ -98,9 +100,9 @@ impl Seating {
         let open = || {
             let placement =
                 Placement { device: placement.device + (group_of(own) % cards) as u32, ..*placement };
-            let (backend, device) = placement.open(Workload::Iterative, is_large)?;
-            let nominal = Nominal::of(&backend);
-            Ok((backend, Group { leader: ranks.rank(), nominal, device }))
+            let (backend, description) = placement.open(Workload::Iterative, is_large)?;
+            let (nominal, device) = (Nominal::of(&backend), backend.description());
+            Ok((backend, Group { leader: ranks.rank(), nominal, device, description }))
         };
         let mut backend = None;
         let own = planned.and_then(|()| is_leader.then(open).transpose()).map(|opened| {

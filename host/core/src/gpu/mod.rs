@@ -41,6 +41,11 @@ impl Backend {
         }
     }
 
+    /// Such as `gpu (NVIDIA H200)`.
+    pub(crate) fn description(&self) -> String {
+        format!("{} ({})", self.name(), self.device())
+    }
+
     /// The result of `work`, and on a GPU the kernels and transfers that it measured.
     pub fn measuring<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(T, Vec<KernelTime>)> {
         let Self::Gpu(gpu) = self else { return Ok((work()?, Vec::new())) };

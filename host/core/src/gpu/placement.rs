@@ -38,7 +38,7 @@ impl Placement {
             Some(Err(error)) if self.preference == Preference::Gpu => return Err(error),
             Some(Err(error)) => (Backend::Cpu, format!(", because {error}")),
         };
-        let description = format!("{} ({}){reason}", backend.name(), backend.device());
+        let description = backend.description() + &reason;
         Ok((backend, description))
     }
 }

@@ -80,13 +80,17 @@ impl LduMap {
         }
 
         let first = first as u32;
-        let position = |term: usize| match term.checked_sub(cells) {
-            None => (term as u32, first + term as u32),
-            Some(face) if face < faces => (lower_addr[face], first + upper_addr[face]),
-            Some(face) if face < 2 * faces => (upper_addr[face - faces], first + lower_addr[face - faces]),
-            Some(_) => (interface_rows[term - copies], interface_columns[term - copies]),
+        let entry = |term: usize| {
+            let (i, j) = match term.checked_sub(cells) {
+                None => (term as u32, first + term as u32),
+                Some(face) if face < faces => (lower_addr[face], first + upper_addr[face]),
+                Some(face) if face < 2 * faces => {
+                    (upper_addr[face - faces], first + lower_addr[face - faces])
+                }
+                Some(_) => (interface_rows[term - copies], interface_columns[term - copies]),
+            };
+            (i, j, term as u32)
         };
-        let entry = |term: usize| (position(term).0, position(term).1, term as u32);
         let part = |start: usize| (start..count.min(start + PART_ENTRIES)).map(entry).collect();
         let parts = (0..count).into_par_iter().step_by(PART_ENTRIES).map(part);
         let Rows { mut offsets, mut columns, values: mut sources, .. } =

@@ -99,8 +99,8 @@ impl Arguments {
             };
         let size = [system.rows(), system.nnz()];
         let is_dynamic = self.balancing.balance == Balance::Dynamic;
-        let kinds = ranks.all_records(&Nominal::of(&backend))?;
-        let balancer = is_dynamic.then(|| Box::new(Dynamic::new(&kinds)) as Box<dyn Balancer>);
+        let kinds = is_dynamic.then(|| ranks.all_records(&Nominal::of(&backend))).transpose()?;
+        let balancer = kinds.map(|kinds| Box::new(Dynamic::new(&kinds)) as Box<dyn Balancer>);
         let values = session.options.repeat.map(|_| system.own_rows().values().to_vec());
         let new = || Solver::new(ranks, &backend, system, self.preconditioner(), balancer);
         let mut solver = report.seconds.time(Phase::Setup, new)?;
