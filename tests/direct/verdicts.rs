@@ -14,6 +14,7 @@ on_every_backend!(
     planted_null_spaces_are_found,
     a_free_structure_is_singular_to_the_digits_that_it_has,
     repeated_constraints_are_set_aside,
+    supports_take_what_does_not_balance,
     pivot_growth_is_overcome,
     an_ill_conditioned_system_is_told_its_digits,
     conditions_are_the_known_ones,
@@ -252,6 +253,17 @@ fn a_free_structure_is_singular_to_the_digits_that_it_has(backend: &Backend) {
 }
 
 /// More null pivots at round-off than one search follows.
+fn supports_take_what_does_not_balance(backend: &Backend) {
+    let spring = |i: usize| [(i, i, 2.0), (i + 1, i + 1, 2.0), (i, i + 1, -2.0), (i + 1, i, -2.0)];
+    let (chain, b) = (square(9, (0..8).flat_map(spring)), Dense::from_column(vec![1.0; 9]));
+    assert!(factored(backend, &chain, OnSingular::Allow).unwrap().solve(&b).is_err());
+    let mut solver = factored(backend, &chain, OnSingular::Support).unwrap();
+    let (x, held) = (solver.solve(&b).unwrap().x, solver.summary().unwrap().dependent_rows[0]);
+    for (i, force) in chain.multiply(x.values()).into_iter().enumerate() {
+        assert!((force - if i == held { -8.0 } else { 1.0 }).abs() < 1e-13);
+    }
+}
+
 fn repeated_constraints_are_set_aside(backend: &Backend) {
     let (n, ties, mut random) = (100, 45, Rng::with_seed(1));
     let mut entries = Entries::from_iter((0..n).map(|i| (i, i, 1.0 + random.f64())));

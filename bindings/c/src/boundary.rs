@@ -1,11 +1,10 @@
 //! Crossing from C and back: statuses, the last error, panics, floating-point traps and pointers.
 
 use std::cell::RefCell;
-use std::ffi::{CString, c_char, c_int};
-use std::panic::{self, AssertUnwindSafe};
+use std::ffi::{CString, c_char};
 use std::{ptr, slice};
 
-use hotloop::process::with_threads;
+use hotloop::process::{self, with_threads};
 use hotloop::{Error, Result, memory};
 
 /// How a call ended. For all but `HOTLOOP_OK`, `hotloop_last_error` gives the cause.
@@ -60,15 +59,6 @@ pub extern "C" fn hotloop_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
 
-/// Room for any platform's `fenv_t`.
-#[repr(C, align(16))]
-struct FloatEnvironment([u8; 64]);
-
-unsafe extern "C" {
-    safe fn feholdexcept(saved: &mut FloatEnvironment) -> c_int;
-    fn fesetenv(saved: &FloatEnvironment) -> c_int;
-}
-
 /// Runs the body of an entry point.
 pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
     let body = Lent(body);
@@ -76,15 +66,8 @@ pub(crate) fn guarded(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_sta
 }
 
 /// The same without starting the library's threads.
-///
-/// Rust code and the CUDA driver take it that floating-point exceptions do not trap, and threads inherit the
-/// setting from the one that starts them. So the caller's traps are off until the return.
 pub(crate) fn sheltered(body: impl FnOnce() -> Result<(), Failure>) -> hotloop_status {
-    let mut saved = FloatEnvironment([0; 64]);
-    feholdexcept(&mut saved);
-    let outcome = catching(body);
-    // SAFETY: `feholdexcept` has filled `saved`.
-    unsafe { fesetenv(&saved) };
+    let outcome = process::sheltered(body).unwrap_or_else(|bug| Err(Failure(HOTLOOP_INTERNAL, bug)));
     let Err(Failure(status, cause)) = outcome else { return HOTLOOP_OK };
     // While a thread exits, its text may be gone already.
     let _ = LAST_ERROR.try_with(|last| last.replace(text(&cause)));
@@ -101,15 +84,6 @@ impl<T> Lent<T> {
     fn into_inner(self) -> T {
         self.0
     }
-}
-
-/// Not inlined, so that no arithmetic is moved out to where traps are on.
-#[inline(never)]
-fn catching(body: impl FnOnce() -> Result<(), Failure>) -> Result<(), Failure> {
-    panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-        Err(Failure(HOTLOOP_INTERNAL, format!("a bug in hotloop: {}", message.unwrap_or("no message"))))
-    })
 }
 
 pub(crate) fn text(text: &str) -> CString {

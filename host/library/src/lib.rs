@@ -160,9 +160,9 @@ pub mod memory {
     pub use hotloop_core::memory::{HugePages, ensure};
 }
 
-/// Threads in a process that was forked, and stopping a long call.
+/// Threads, also in a process that was forked; stopping a long call; and calls from other languages.
 pub mod process {
-    pub use hotloop_core::process::{interruptible, with_threads};
+    pub use hotloop_core::process::{interruptible, sheltered, start_threads, with_threads};
 }
 
 /// Times and costs, as the solvers give them.

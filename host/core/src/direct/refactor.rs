@@ -11,7 +11,7 @@ use super::attempt::{Effort, Factorisation, Surveyed};
 use super::factoriser::Run;
 use super::problem::ScalingMethod;
 use super::rank::DOUBTFUL_CONDITION;
-use super::solver::Solver;
+use super::solver::{OnSingular, Solver};
 use super::summary::Summary;
 use crate::accuracy::{
     self, BACKWARD_ERROR_LIMIT, Conditioning, Proof, Rounding, SUSPECT, Scaling, Sizes, Verdict,
@@ -155,7 +155,9 @@ impl<T: Scalar> Solver<T> {
         let found = Factorisation { is_resolved: true, next_effort: self.effort_after(effort), ..found };
         match is_trusted {
             // From about here on, the condition can refuse a solution.
-            true if 10.0 * condition * BACKWARD_ERROR_LIMIT > 1.0 => {
+            true if 10.0 * condition * BACKWARD_ERROR_LIMIT > 1.0
+                && self.on_singular != OnSingular::Proceed =>
+            {
                 self.with_best_condition(found).map(Some)
             }
             _ => Ok(is_trusted.then_some(found)),

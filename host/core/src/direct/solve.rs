@@ -212,6 +212,7 @@ impl<T: Scalar> Solver<T> {
         memory::ensure(self.problem.solve_bytes(b.cols()), "the solve")?;
         let conjugated = conjugates.then(|| Dense::from_fn(b.rows(), b.cols(), |i, c| b[(i, c)].conj()));
         let b = conjugated.as_ref().unwrap_or(b);
+        let is_supported = self.on_singular == OnSingular::Support;
         let accuracy = self.with_oriented_factors(found, transposes, |system| {
             let free = &system.null_pivots.columns;
             let start = (held != T::ZERO && !free.is_empty()).then(|| {
@@ -222,7 +223,8 @@ impl<T: Scalar> Solver<T> {
             });
             let accuracy;
             (*x, accuracy) = system.refine(b, start)?;
-            system.complete(x, b, accuracy.verified(by_rows)?)
+            let accuracy = accuracy.verified(by_rows)?;
+            if is_supported { Ok(Some(accuracy)) } else { system.complete(x, b, accuracy) }
         })?;
         if conjugates {
             x.values_mut().iter_mut().for_each(|x| *x = x.conj());

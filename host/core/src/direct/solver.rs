@@ -31,6 +31,9 @@ pub enum OnSingular {
     /// Keeps every pivot that is not zero, however small, as a Newton or interior-point step may want. A solve has a
     /// small normwise backward error, and may have no correct digit: see its `forward_error`.
     Proceed,
+    /// As `Allow`, but the [`Summary::dependent_rows`] are dropped, as if the free unknowns had supports. So every system
+    /// has a solution. The residuals of those rows are the supports' reactions, which are for the caller to judge.
+    Support,
 }
 
 /// A sparse matrix with its analysis and, after [`Solver::factor`], its factors. `T` is the type of its entries.
@@ -250,7 +253,7 @@ impl<T: Scalar> Solver<T> {
     pub fn null_space(&mut self) -> Result<Dense<T>> {
         let factored = self.factored.take().ok_or_else(not_factored)?;
         let basis = with_threads(|| {
-            if self.on_singular != OnSingular::Allow && !factored.summary.free_unknowns.is_empty() {
+            if self.on_singular == OnSingular::Proceed && !factored.summary.free_unknowns.is_empty() {
                 return Err(Error::Input(
                     "a null space needs factors whose null pivots were set aside".into(),
                 ));
@@ -265,6 +268,11 @@ impl<T: Scalar> Solver<T> {
     /// After [`Solver::refactor_on_device`], its values may still be the earlier ones.
     pub fn matrix(&self) -> &Csr<T> {
         &self.matrix
+    }
+
+    /// Every unknown, in the order of elimination, apart from pivoting.
+    pub fn ordering(&self) -> &[u32] {
+        &self.problem.tree.order
     }
 
     /// How many solves with the factors have been made, for condition estimates and refinement too.

@@ -1,6 +1,7 @@
 //! Living through the host program's forks. A child has none of its parent's threads, and no use of its GPU.
 
 mod cores;
+mod shelter;
 
 use std::error::Error as _;
 use std::sync::OnceLock;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use rayon::{BroadcastContext, ThreadPool, ThreadPoolBuilder};
 
 pub(crate) use self::cores::{host_name, own_cores};
+pub use self::shelter::sheltered;
 pub use crate::interruption::interruptible;
 use crate::{Error, Result, interruption, memory};
 
@@ -84,6 +86,11 @@ static PLAN: OnceLock<(usize, Vec<usize>)> = OnceLock::new();
 pub(crate) fn plan_threads(threads: usize, cores: Vec<usize>) -> Result<()> {
     PLAN.get_or_init(|| (threads, cores));
     with_threads(|| Ok(()))
+}
+
+/// Starts so many threads, unless they have started already or `RAYON_NUM_THREADS` says otherwise.
+pub fn start_threads(threads: usize) -> Result<()> {
+    plan_threads(threads.max(1), own_cores())
 }
 
 /// Has a new thread take its allocator's arena now, and not behind the back of a later estimate.
