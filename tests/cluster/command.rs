@@ -91,6 +91,21 @@ fn coordinates_reach_every_rank() {
 
 #[test]
 #[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
+fn a_factorisation_is_planned_and_shared() {
+    let [planned, solved] = ["--analyse-only", "--check --repeat 1"].map(|options| {
+        let (status, report, messages) =
+            mpirun(Path::new(EXAMPLES), &[(3, &format!("solve solid:9 --shares 2,0,1 {options}"))]);
+        assert_eq!(status, 0, "{messages:?}");
+        report
+    });
+    assert_eq!(planned["ranks"], solved["ranks"]);
+    let entries = [0, 1, 2].map(|rank| solved["ranks"][rank]["factor_nnz"].as_u64().unwrap());
+    assert!(entries[0] > entries[2] && entries[2] > 0 && entries[1] == 0, "{entries:?}");
+    assert!(solved["difference_from_reference"].as_f64().unwrap() < 1e-11);
+}
+
+#[test]
+#[cfg_attr(not(feature = "mpi"), ignore = "needs the mpi feature")]
 fn statistics_pass_their_check() {
     let folder = tempfile::tempdir().unwrap();
     let runs: String = (1..=8).map(|run| format!(" @/office/run0{run}")).collect();
@@ -117,6 +132,10 @@ fn an_error_on_any_rank_ends_all_with_its_message() {
         (&[(2, "pcg poisson:9 -o a.csv/x.mtx")], 3, "cannot write"),
         (&[(2, "pcg poisson:9"), (1, "pcg poisson:9 --backend gpu")], 3, "rank 2 on"),
         (&[(1, "pcg poisson:9"), (1, "pcg poisson:8")], 2, "different arguments"),
+        (&[(3, "solve absent.mtx")], 2, "absent.mtx"),
+        (&[(3, "solve poisson:9 --shares 1,2")], 2, "2 shares for 3 processes"),
+        (&[(2, "solve @/springs.mtx -o x.mtx")], 1, "singular"),
+        (&[(1, "solve poisson:9"), (1, "solve poisson:9 --backend gpu")], 3, "rank 1 on"),
         (&[(3, "stats a.csv b.csv c.csv -o summary")], 2, "c.csv, line 3"),
         (&[(2, "stats a.csv b.csv -o summary --state s")], 2, "hotloop merge"),
     ];

@@ -1,6 +1,7 @@
 //! Jobs across ranks. Ranks are threads here, but for `command`, which needs the `mpi` feature and Open MPI.
 
 mod command;
+mod direct;
 mod groups;
 mod own_ranks;
 mod solving;

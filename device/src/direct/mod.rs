@@ -20,6 +20,7 @@
 //! The reference for all of these is the CPU backend, and both are judged by recomputed backward errors.
 
 mod assemble;
+mod block;
 mod eliminate;
 mod entries;
 mod front;
@@ -31,6 +32,7 @@ mod sweep;
 mod window;
 
 pub use assemble::{AddEntries, Assemble, PlaceChildren};
+pub use block::BlockUpdate;
 pub use eliminate::{ClearFailed, PanelSolve, SchurUpdate, UpdateRange};
 pub use entries::{Entries, Entry};
 pub use front::{BatchLayout, FrontLayout, FrontTable, Kind, NO_VARIABLE, Panels, Side, Tally};

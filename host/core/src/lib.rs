@@ -15,6 +15,7 @@ pub mod memory;
 mod pages;
 pub mod process;
 mod products;
+mod ranks;
 mod remedy;
 pub mod report;
 pub mod stats;

@@ -45,6 +45,11 @@ pub fn ensure(bytes: usize, purpose: &str) -> Result<()> {
     }
 }
 
+/// What [`ensure`] would allow now, as far as the system tells.
+pub(crate) fn free_bytes() -> usize {
+    available(Path::new("/")).unwrap_or(usize::MAX / 2)
+}
+
 /// As [`ensure`], for memory that will mostly stay untouched.
 pub(crate) fn ensure_granted(bytes: usize, purpose: &str) -> Result<()> {
     if is_granted(bytes.saturating_add(SLACK)) {

@@ -32,8 +32,8 @@ pub mod dense {
 /// Sparse factorisation by the multifrontal method.
 pub mod direct {
     pub use hotloop_core::direct::{
-        Complement, Inertia, Kind, Level, LogDeterminant, Needs, OnSingular, Options, Precision, Schur,
-        Solver, Summary, Transpose,
+        Complement, Inertia, Kind, Level, LogDeterminant, Needs, Offer, OnSingular, Options, Precision,
+        RankNeeds, Schur, Solver, Summary, Transpose, Workers,
     };
 }
 

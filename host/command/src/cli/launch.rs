@@ -99,6 +99,17 @@ pub fn settle(world: &World, options: &mut Options) -> Result<()> {
     Ok(())
 }
 
+/// Refuses shares that were meant for another number of `ranks`.
+pub fn check_shares(shares: &[f64], ranks: usize) -> Result<()> {
+    let processes = if ranks == 1 { "one process".into() } else { format!("{ranks} processes") };
+    match shares.len() {
+        count if count == 0 || count == ranks => Ok(()),
+        count => Err(Error::Input(format!(
+            "there are {count} shares for {processes}; start it with `mpirun -n {count}`"
+        ))),
+    }
+}
+
 /// Ends all ranks with the error of this one, since they may be waiting for it.
 pub fn fail(world: &World, error: &Error) -> ! {
     match world.ranks().rank() {

@@ -132,7 +132,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     #[cfg(unix)]
     interruption::listen();
-    let is_shared = matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_));
+    let is_shared =
+        matches!(command, Command::Stats(_) | Command::Pcg(_) | Command::Bicgstab(_) | Command::Solve(_));
     let workloads = command.workloads();
     match if is_shared { launcher::join(options.mpi) } else { Ok(None) } {
         Ok(Some(world)) => run_as_rank(command, options, world),

@@ -1,6 +1,7 @@
 //! `hotloop solve`
 
 mod check;
+mod ranks;
 
 use std::path::{Path, PathBuf};
 
@@ -60,6 +61,8 @@ pub struct Arguments {
     /// Stop after the analysis, and report the memory and the operations that factoring would take
     #[arg(long, conflicts_with_all = ["output", "null_space", "log_determinant"])]
     analyse_only: bool,
+    #[command(flatten)]
+    shares: ranks::Shares,
 }
 
 /// Stages a solution, which may have been computed in another form than it is written in.
@@ -67,6 +70,14 @@ type Stage<T> = fn(&Path, &Dense<T>) -> Result<Staged>;
 
 impl Arguments {
     pub fn run(self, session: &Session) -> Result<Report> {
+        self.shares.check(session)?;
+        if session.ranks.as_ref().is_some_and(|ranks| ranks.rank() > 0) {
+            let (_, workers) = self.shares.open(session, None)?;
+            return workers
+                .iter()
+                .try_for_each(|workers| workers.lead(|| Ok(())).map(drop))
+                .map(|()| Report::default());
+        }
         self.files.protect(self.ordering.as_deref(), self.null_space.as_deref())?;
         let advice = "hold what is free, or pass --allow-singular to solve a consistent system, and --null-space to see \
                       the motions";
@@ -121,39 +132,35 @@ impl Arguments {
         // The analysis tells how large the job is, so it comes before the choice of backend.
         let mut first = Phases::default();
         let mut solver = first.time(Phase::Analyse, || self.analyse(a, ordering))?;
-        let backend = session.backend(solver.repays_gpu())?;
+        let (backend, workers) = self.shares.open(session, Some(solver.repays_gpu()))?;
         let mut first = Some(first);
-        let solution = session.measure(&backend, report, |report| {
+        let mut once = |solver: &mut Solver<T>, report: &mut Report| {
             if let Some(first) = first.take() {
                 report.seconds = first;
             } else {
                 let a = solver.matrix().clone();
                 solver.move_to(&backend);
-                solver = report.seconds.time(Phase::Analyse, || self.analyse(a, ordering))?;
+                *solver = report.seconds.time(Phase::Analyse, || self.analyse(a, ordering))?;
             }
-            solver.move_to(&backend);
             let seconds = &mut report.seconds;
+            match &workers {
+                Some(workers) => seconds.time(Phase::Analyse, || solver.move_to_workers(workers))?,
+                None => solver.move_to(&backend),
+            }
             seconds.time(Phase::Setup, || solver.prepare())?;
             seconds.time(Phase::Factor, || while_showing("factoring", || solver.factor().map(drop)))?;
             seconds
                 .time(Phase::Solve, || while_showing("solving", || solver.solve_holding(&b, transpose, held)))
+        };
+        let (solution, basis, summary) = ranks::lead(workers.as_ref(), || {
+            let solution = session.measure(&backend, report, |report| once(&mut solver, report))?;
+            let basis = self
+                .null_space
+                .as_ref()
+                .map(|_| while_showing("solving", || solver.null_space()))
+                .transpose()?;
+            Ok((solution, basis, self.describe(&mut solver, held.real(), report)?))
         })?;
-        let basis =
-            self.null_space.as_ref().map(|_| while_showing("solving", || solver.null_space())).transpose()?;
-        let mut summary = solver.summary()?.clone();
-        if transpose != Transpose::No {
-            std::mem::swap(&mut summary.free_unknowns, &mut summary.dependent_rows);
-        }
-        multifrontal::describe(&summary, T::IS_COMPLEX, report);
-        report.fact("substitutions", solver.substitutions());
-        self.note_doubts(&summary, held.real(), report);
-        if self.log_determinant {
-            let found = report.seconds.time(Phase::Factor, || solver.log_determinant())?;
-            report.fact("log_determinant", found.log);
-            let (real, imaginary) = (found.sign.real(), found.sign.imaginary());
-            report
-                .fact("determinant_sign", if T::IS_COMPLEX { json!([real, imaginary]) } else { json!(real) });
-        }
 
         let check = || check::second(&mut solver, &backend, &summary, transpose, (&b, &solution.x));
         let second = session.options.check.then(|| while_showing("checking", check)).transpose()?;
@@ -166,6 +173,26 @@ impl Arguments {
             let basis = self.null_space.as_deref().zip(basis).map(|(path, basis)| stage_block(path, &basis));
             Staged::commit_all(x.into_iter().chain(basis).collect::<Result<_>>()?)
         })
+    }
+
+    /// Reports the factors, and gives their summary for the matrix that was solved with.
+    fn describe<T: Scalar>(&self, solver: &mut Solver<T>, held: f64, report: &mut Report) -> Result<Summary> {
+        let mut summary = solver.summary()?.clone();
+        if self.transpose() != Transpose::No {
+            std::mem::swap(&mut summary.free_unknowns, &mut summary.dependent_rows);
+        }
+        multifrontal::describe(&summary, T::IS_COMPLEX, report);
+        report.fact("substitutions", solver.substitutions());
+        list_ranks(solver, report)?;
+        self.note_doubts(&summary, held, report);
+        if self.log_determinant {
+            let found = report.seconds.time(Phase::Factor, || solver.log_determinant())?;
+            report.fact("log_determinant", found.log);
+            let (real, imaginary) = (found.sign.real(), found.sign.imaginary());
+            report
+                .fact("determinant_sign", if T::IS_COMPLEX { json!([real, imaginary]) } else { json!(real) });
+        }
+        Ok(summary)
     }
 
     fn transpose(&self) -> Transpose {
@@ -221,15 +248,21 @@ impl Arguments {
         session: &Session,
         report: &mut Report,
     ) -> Result<()> {
-        let needs = session.measure(&Backend::Cpu, report, |report| {
+        let mut solver = session.measure(&Backend::Cpu, report, |report| {
             let a = a.clone();
-            report.seconds.time(Phase::Analyse, || self.analyse(a, ordering)).map(|solver| solver.needs())
+            report.seconds.time(Phase::Analyse, || self.analyse(a, ordering))
         })?;
+        let needs = solver.needs();
         report.fact("factor_nnz", needs.factor_nnz);
         report.fact("operations", needs.operations);
         report.fact("cpu_bytes", needs.cpu_bytes);
         report.fact("gpu_bytes", needs.gpu_bytes);
         report.fact("least_gpu_bytes", needs.least_gpu_bytes);
+        if session.ranks.is_some()
+            && let (_, Some(workers)) = self.shares.open(session, Some(solver.repays_gpu()))?
+        {
+            workers.lead(|| solver.move_to_workers(&workers).and_then(|()| list_ranks(&solver, report)))?;
+        }
         report.note(
             "nothing was solved or checked; these needs are for double precision, with no pivot delayed",
         );
@@ -253,6 +286,14 @@ impl Arguments {
             ));
         }
     }
+}
+
+fn list_ranks<T: Scalar>(solver: &Solver<T>, report: &mut Report) -> Result<()> {
+    let needs = solver.needs_by_rank()?;
+    if !needs.is_empty() {
+        report.fact("ranks", needs);
+    }
+    Ok(())
 }
 
 /// Each column's real parts, and then its imaginary ones.

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 
 use super::Ranks;
 use super::partition::Partition;
-use super::ranks::pieces;
 use crate::Result;
 use crate::iterative::kernels::{Local, Vector};
 use crate::iterative::pattern::Pattern;
 use crate::matrix::check_limit;
+use crate::ranks::pieces;
 
 /// A rank's local numbers for the columns of a matrix: its own first, then its ghosts, each in ascending order.
 #[derive(Clone)]

@@ -18,7 +18,6 @@ mod outcome;
 mod own_rows;
 mod partition;
 mod pattern;
-mod ranks;
 mod rows;
 mod seating;
 mod solver;
@@ -31,11 +30,11 @@ mod world;
 pub use balance::{Balancer, Dynamic, Lap, Nominal, static_shares};
 pub use groups::GroupSolver;
 pub use ledger::Period;
-pub use ranks::{Ranks, Transport, sleep_until};
 pub use seating::{Balance, Grouping};
 pub use solver::Solver;
 
 pub use crate::iterative::Residual;
+pub use crate::ranks::{Ranks, Transport, sleep_until};
 pub use stats::{own_runs, reduce};
 pub use system::{Numbering, System};
 #[cfg(feature = "mpi")]

@@ -117,7 +117,7 @@ impl Partition {
     pub fn shift<T: Pod>(&self, ranks: &Ranks, to: &Self, own: &[T]) -> Result<Vec<T>> {
         let (old, new) = (self.of(ranks.rank()), to.of(ranks.rank()));
         let mut moved = zeroed(new.len())?;
-        let parts = super::ranks::pieces(own, &to.overlaps(old));
+        let parts = crate::ranks::pieces(own, &to.overlaps(old));
         ranks.exchange(&parts, (&mut moved, &self.overlaps(new)), &mut || ())?;
         Ok(moved)
     }

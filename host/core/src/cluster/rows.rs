@@ -9,10 +9,10 @@ use super::Ranks;
 use super::halo::{ColumnMap, Halo, deal_rows};
 use super::partition::Partition;
 use super::pattern::DistributedPattern;
-use super::ranks::pieces;
 use crate::iterative::near_null_space::{NearNullSpace, Nodes};
 use crate::iterative::pattern::Pattern;
 use crate::matrix::{Csr, Dense};
+use crate::ranks::pieces;
 use crate::{Result, memory};
 
 pub struct RowBlock {

@@ -2,8 +2,8 @@
 
 use super::Ranks;
 use super::partition::Partition;
-use super::ranks::{decode, encode};
 use crate::ensemble::{Collector, Ensemble, Job, RunSnapshot, TableRecord};
+use crate::ranks::{decode, encode};
 use crate::stats::Wanted;
 use crate::{Error, Result};
 

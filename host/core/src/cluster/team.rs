@@ -7,8 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Ranks;
-use super::ranks::{decode, encode, error_of_status};
 use crate::matrix::zeroed;
+use crate::ranks::{decode, encode, error_of_status};
 use crate::{Error, Result};
 
 /// What goes before a message: an exit status, whether other ranks know nothing of that, and the bytes that follow.

@@ -5,6 +5,7 @@ use hotloop_device::refinement::{RowSurvey, Symmetry};
 use super::Kind;
 use super::cpu::CpuFactoriser;
 use super::delay::{Pivoting, Threshold};
+use super::distributed::{Leader, Workers};
 use super::factoriser::{FactorInput, Factoriser, Factors, Run};
 use super::gpu::GpuFactoriser;
 use super::problem::ScalingMethod;
@@ -84,19 +85,26 @@ pub(super) struct Surveyed {
 }
 
 fn new_factoriser<F: FactorScalar>(
-    backend: &Backend,
+    (backend, workers): (&Backend, Option<&Workers>),
     input: FactorInput<F::Double>,
     cap: Option<usize>,
 ) -> Result<Box<dyn Factoriser<F::Double>>> {
-    Ok(match backend {
-        Backend::Gpu(gpu) if input.matrix.rows() > 0 => {
-            Box::new(GpuFactoriser::<F>::new(Stream::of(gpu), input, cap)?)
-        }
+    Ok(match (backend, workers) {
+        _ if input.matrix.rows() == 0 => Box::new(CpuFactoriser::<F>::new(input)?),
+        (_, Some(workers)) => Box::new(Leader::<F>::new(workers, input, cap)?),
+        (Backend::Gpu(gpu), _) => Box::new(GpuFactoriser::<F>::new(Stream::of(gpu), input, cap)?),
         _ => Box::new(CpuFactoriser::<F>::new(input)?),
     })
 }
 
 impl<T: Scalar> Solver<T> {
+    pub(super) fn new_factoriser(&self, is_single: bool) -> Result<Box<dyn Factoriser<T>>> {
+        self.problem.ensure_bookkeeping()?;
+        let new = if is_single { new_factoriser::<T::Single> } else { new_factoriser::<T> };
+        let input = FactorInput { problem: &self.problem, matrix: &self.matrix };
+        new((&self.backend, self.workers.as_ref()), input, self.options.gpu_memory)
+    }
+
     /// Has a factoriser hold the matrix's values, with scales that are made for them.
     pub(super) fn prepare_for(&mut self, effort: Effort) -> Result<()> {
         if self.is_stale {
@@ -105,12 +113,8 @@ impl<T: Scalar> Solver<T> {
         let is_single = effort == Effort::Single;
         self.factoriser.take_if(|factoriser| factoriser.is_single() != is_single);
         if self.factoriser.is_none() {
-            let (input, cap) =
-                (FactorInput { problem: &self.problem, matrix: &self.matrix }, self.options.gpu_memory);
-            input.problem.ensure_bookkeeping()?;
-            let new = if is_single { new_factoriser::<T::Single> } else { new_factoriser::<T> };
-            let mut factoriser = new(&self.backend, input, cap)?;
-            factoriser.load(input)?;
+            let mut factoriser = self.new_factoriser(is_single)?;
+            factoriser.load(FactorInput { problem: &self.problem, matrix: &self.matrix })?;
             self.factoriser = Some(factoriser);
         }
         Ok(())

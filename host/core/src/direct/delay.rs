@@ -7,6 +7,7 @@
 
 use hotloop_device::Scalar as _;
 use hotloop_device::direct::{Pivot, PivotLimits, Side};
+use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use super::front::{Front, Slot};
@@ -15,7 +16,7 @@ use crate::matrix::FactorScalar;
 use crate::{Error, Result};
 
 /// How large the entries of the factors may be before a pivot is delayed.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(super) enum Threshold {
     /// For factors that are trusted only once refinement has proved to converge with them.
     Loose,
@@ -25,7 +26,7 @@ pub(super) enum Threshold {
 }
 
 /// What a factorisation asks of its pivots.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Pivoting {
     pub threshold: Threshold,
     /// The least pivot, in the scaled matrix: a power of two.
@@ -80,46 +81,62 @@ impl<F: FactorScalar> Update<'_, F> {
     pub fn null_lines(&self, front: &Front, side: Side, negligible: f64) -> Vec<bool> {
         let border = &self.problem.tree.borders[front.border.clone()];
         let len = front.delayed().len() + border.partition_point(|&v| (v as usize) < self.problem.order());
-        let entry =
-            |line: usize, k: usize| if side == Side::Row { self.get(line, k) } else { self.get(k, line) };
-        (0..front.delayed().len())
-            .map(|line| (0..len).all(|k| entry(line, k).size_bits() < negligible.size_bits()))
-            .collect()
+        null_lines(front.delayed().len(), len, side, negligible, |i, j| self.get(i, j))
     }
 
-    /// An *extra root*: a new parent for a root that hands pivots on. Its slots bring large entries into the same
-    /// windows, the largest of all into the first, so it eliminates something.
     pub fn extra_root(&self, root: &Front) -> Result<Front> {
-        let (delayed, is_lu) = (root.delayed(), self.problem.kind == Kind::Lu);
-        let [mut rows, mut columns] = [0, 1].map(|side| {
-            let place = |slot: &Slot| delayed.partition_point(|other| other[side] < slot[side]);
-            Vec::from_iter(root.handed_on().iter().map(place))
-        });
-        // Entries start at about one. Close to overflow, a root would eliminate only a pivot or two.
-        const HOPELESS: f64 = (1u128 << 100) as f64;
-        let overflows = |entry: F| !(..HOPELESS).contains(&entry.to_double().abs());
-        if columns.iter().any(|&j| (0..root.passed()).any(|i| overflows(self.get(i, j)))) {
-            return Err(Error::Numerical("the factors grow until they overflow".into()));
-        }
-        let size = |i: usize, j: usize| self.get(i, j).size_bits();
-        columns.sort_by_cached_key(|&j| std::cmp::Reverse(rows.iter().map(|&i| size(i, j)).max()));
-
-        let mut slots = Vec::new();
-        for j in columns {
-            if !is_lu && !rows.contains(&j) {
-                continue;
-            }
-            let i = rows.iter().copied().max_by_key(|&i| size(i, j)).unwrap_or(j);
-            rows.retain(|&row| row != i && (is_lu || row != j));
-            if is_lu {
-                slots.push([delayed[i][0], delayed[j][1]]);
-            } else {
-                slots.push(delayed[j]);
-                slots.extend((i != j).then_some(delayed[i]));
-            }
-        }
-        let mut parent = Front::new(0..0, root.border.clone());
-        parent.inherit(slots);
-        Ok(parent)
+        extra_root(root, self.problem.kind, |i, j| self.get(i, j))
     }
+}
+
+/// For each of the `delayed` rows, or columns, of an update matrix, whether its first `len` entries are all `negligible`.
+pub(super) fn null_lines<F: FactorScalar>(
+    delayed: usize,
+    len: usize,
+    side: Side,
+    negligible: f64,
+    get: impl Fn(usize, usize) -> F,
+) -> Vec<bool> {
+    let entry = |line: usize, k: usize| if side == Side::Row { get(line, k) } else { get(k, line) };
+    (0..delayed).map(|line| (0..len).all(|k| entry(line, k).size_bits() < negligible.size_bits())).collect()
+}
+
+/// An *extra root*: a new parent for a root that hands pivots on. Its slots bring large entries into the same
+/// windows, the largest of all into the first, so it eliminates something.
+pub(super) fn extra_root<F: FactorScalar>(
+    root: &Front,
+    kind: Kind,
+    get: impl Fn(usize, usize) -> F,
+) -> Result<Front> {
+    let (delayed, is_lu) = (root.delayed(), kind == Kind::Lu);
+    let [mut rows, mut columns] = [0, 1].map(|side| {
+        let place = |slot: &Slot| delayed.partition_point(|other| other[side] < slot[side]);
+        Vec::from_iter(root.handed_on().iter().map(place))
+    });
+    // Entries start at about one. Close to overflow, a root would eliminate only a pivot or two.
+    const HOPELESS: f64 = (1u128 << 100) as f64;
+    let overflows = |entry: F| !(..HOPELESS).contains(&entry.to_double().abs());
+    if columns.iter().any(|&j| (0..root.passed()).any(|i| overflows(get(i, j)))) {
+        return Err(Error::Numerical("the factors grow until they overflow".into()));
+    }
+    let size = |i: usize, j: usize| get(i, j).size_bits();
+    columns.sort_by_cached_key(|&j| std::cmp::Reverse(rows.iter().map(|&i| size(i, j)).max()));
+
+    let mut slots = Vec::new();
+    for j in columns {
+        if !is_lu && !rows.contains(&j) {
+            continue;
+        }
+        let i = rows.iter().copied().max_by_key(|&i| size(i, j)).unwrap_or(j);
+        rows.retain(|&row| row != i && (is_lu || row != j));
+        if is_lu {
+            slots.push([delayed[i][0], delayed[j][1]]);
+        } else {
+            slots.push(delayed[j]);
+            slots.extend((i != j).then_some(delayed[i]));
+        }
+    }
+    let mut parent = Front::new(0..0, root.border.clone());
+    parent.inherit(slots);
+    Ok(parent)
 }

@@ -3,8 +3,9 @@
 use std::f64::consts::LN_2;
 
 use hotloop_device::Scalar as _;
+use hotloop_device::direct::WindowPivots;
 
-use super::front::Slot;
+use super::front::{Front, Slot};
 use super::solver::{Solver, not_factored};
 use crate::Result;
 use crate::matrix::{Complex, Scalar};
@@ -36,6 +37,16 @@ impl PivotProduct {
         let power = i64::from(product.size_bits() >> 20) - 1023;
         (self.mantissa, self.exponent) =
             (product * 2f64.powi(-power as i32), self.exponent + exponent + power);
+    }
+
+    pub fn include_window(&mut self, front: &Front, window: usize, outcome: &WindowPivots) {
+        self.include(Complex::new(outcome.mantissa[0], outcome.mantissa[1]), outcome.exponent);
+        self.places.extend(front.pivot_variables(window, outcome.standing()));
+    }
+
+    /// The mantissa and the exponent.
+    pub fn parts(&self) -> ([f64; 2], i64) {
+        ([self.mantissa.re, self.mantissa.im], self.exponent)
     }
 }
 

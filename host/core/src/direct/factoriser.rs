@@ -1,7 +1,10 @@
 //! What the solver asks of a backend.
 
+use serde::{Deserialize, Serialize};
+
 use super::delay::Pivoting;
 use super::determinant::PivotProduct;
+use super::distributed::RankNeeds;
 use super::front::Slot;
 use super::gpu::MatrixBuffers;
 use super::problem::Problem;
@@ -19,7 +22,7 @@ pub(super) struct FactorInput<'a, T> {
 }
 
 /// The description of finished factors, whose values the factoriser holds.
-#[derive(Clone)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Factors {
     pub census: Census,
     /// The negative eigenvalues of `D`.
@@ -75,5 +78,10 @@ pub(super) trait Factoriser<T>: Send {
     /// The bytes of factors that are kept on the host for want of room on the card.
     fn streamed_bytes(&self) -> usize {
         0
+    }
+
+    /// Empty unless it works on ranks.
+    fn needs_by_rank(&self) -> &[RankNeeds] {
+        &[]
     }
 }

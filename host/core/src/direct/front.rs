@@ -277,6 +277,22 @@ impl Family {
         &self.children[self.starts[f as usize] as usize..self.starts[f as usize + 1] as usize]
     }
 
+    /// For each front, about the time of its whole subtree, in operations.
+    pub fn subtree_work(&self, tree: &AssemblyTree, kind: Kind) -> Vec<f64> {
+        /// What a front and each of its entries cost beside their arithmetic.
+        const OF_A_FRONT: f64 = 2e4;
+        const OF_AN_ENTRY: f64 = 60.0;
+        let mut work = Vec::<f64>::with_capacity(tree.parent.len());
+        for f in 0..tree.parent.len() {
+            let front = Front::of(tree, f);
+            let own = OF_A_FRONT
+                + OF_AN_ENTRY * (front.panel_len() + front.update_len() / 2) as f64
+                + front.operations(kind);
+            work.push(own + self.children(f as u32).iter().map(|&c| work[c as usize]).sum::<f64>());
+        }
+        work
+    }
+
     /// Adds a front with this one child, and gives its number.
     pub fn add_above(&mut self, child: u32) -> u32 {
         self.children.push(child);

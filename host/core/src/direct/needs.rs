@@ -3,13 +3,14 @@
 use serde::Serialize;
 
 use super::cpu::CpuFactoriser;
+use super::distributed::RankNeeds;
 use super::factoriser::FactorInput;
 use super::front::Front;
 use super::gpu::GpuFactoriser;
 use super::solver::Solver;
 use super::summary::entries;
-use crate::Backend;
 use crate::matrix::Scalar;
+use crate::{Backend, Result};
 
 /// The precision of the factors. Solutions are refined to the same verdict in either.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,6 +60,15 @@ impl<T: Scalar> Solver<T> {
             cpu_bytes: CpuFactoriser::<T>::bytes(input),
             gpu_bytes,
             least_gpu_bytes,
+        }
+    }
+
+    /// What each rank will take, once the solver has [moved to workers](Solver::move_to_workers); otherwise nothing.
+    pub fn needs_by_rank(&self) -> Result<Vec<RankNeeds>> {
+        match &self.factoriser {
+            Some(factoriser) => Ok(factoriser.needs_by_rank().to_vec()),
+            None if self.workers.is_none() => Ok(Vec::new()),
+            None => Ok(self.new_factoriser(self.wants_single())?.needs_by_rank().to_vec()),
         }
     }
 

@@ -10,7 +10,7 @@ use super::analysis::{
     AssemblyTree, Constraints, Matching, Pairing, assembly_tree, balance, equilibrate, match_rows,
     match_rows_telling, match_symmetric, plan_unsymmetric, symmetrise,
 };
-use super::front::Slot;
+use super::front::{Front, Slot};
 use super::properties::Properties;
 use crate::accuracy::{MOST_COLUMNS, NullPivots, Scaling, nearest_power_of_two};
 use crate::matrix::{Csr, Scalar};
@@ -194,6 +194,8 @@ pub(super) struct Problem<T> {
     /// For each of the user's rows, its variable, and the inverse of that.
     pub row_variables: Vec<u32>,
     pub variable_rows: Vec<u32>,
+    /// Whether it is one rank's subtrees, whose last variables belong to fronts elsewhere.
+    pub is_portion: bool,
 }
 
 impl<T: Scalar> Problem<T> {
@@ -242,7 +244,36 @@ impl<T: Scalar> Problem<T> {
             scaling,
             row_variables,
             variable_rows,
+            is_portion: false,
         })
+    }
+
+    /// Its rows and columns are its variables.
+    pub fn of_portion(tree: AssemblyTree, kind: Kind, symmetry: Symmetry) -> Self {
+        let (same, ones) = (|| tree.order.clone(), vec![1.0; tree.order.len()]);
+        Self {
+            kind,
+            symmetry,
+            has_symmetric_pattern: false,
+            structure: Structure::default(),
+            stages: None,
+            column_variables: same(),
+            is_matched: false,
+            is_provisional: false,
+            unmatched: Vec::new(),
+            scaling_method: ScalingMethod::Inherited,
+            removed: Vec::new(),
+            scaling: Scaling::new(ones.clone(), ones),
+            row_variables: same(),
+            variable_rows: same(),
+            is_portion: true,
+            tree,
+        }
+    }
+
+    /// Whether a root has pivots left over, and no parent on another rank to take them.
+    pub fn needs_extra_root(&self, root: &Front) -> bool {
+        !root.handed_on().is_empty() && (!self.is_portion || root.border.is_empty())
     }
 
     /// The number of variables that are eliminated, and of those that are not.

@@ -144,7 +144,7 @@ impl<T: Scalar> Solver<T> {
         Ok(found)
     }
 
-    fn analyse_again(&mut self, kind: Kind, may_split: bool) -> Result<()> {
+    pub(super) fn analyse_again(&mut self, kind: Kind, may_split: bool) -> Result<()> {
         self.factoriser = None;
         let structure = Structure { may_split, ..self.problem.structure.clone() };
         Problem::new(&self.matrix, &self.properties, kind, structure).map(|problem| self.problem = problem)

@@ -31,7 +31,7 @@ impl<T: Scalar> Solver<T> {
     /// stopped being symmetric, or if it was made before the values that it depends on were known.
     pub fn refactor(&mut self, values: &[T]) -> Result<&Summary> {
         self.check_count(values.len())?;
-        Self::threads(&self.backend)(|| {
+        self.threads(false)(|| {
             accuracy::check_finite(values, "the matrix")?;
             let chunks = self.matrix.values_mut().par_chunks_mut(1 << 14).zip(values.par_chunks(1 << 14));
             chunks.for_each(|(to, from)| to.copy_from_slice(from));

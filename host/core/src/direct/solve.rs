@@ -48,7 +48,7 @@ impl<T: Scalar> Solver<T> {
     /// As [`Solver::solve_transposed`], but the free unknowns of a singular matrix are held at `value`, and not at zero.
     /// Those of a transpose are the [`Summary::dependent_rows`].
     pub fn solve_holding(&mut self, b: &Dense<T>, transpose: Transpose, value: T) -> Result<Solution<T>> {
-        Self::threads(&self.backend)(|| {
+        self.threads(false)(|| {
             accuracy::check_rows(b, self.matrix.rows())?;
             accuracy::check_finite(&[value], "the value of the free unknowns")?;
             let mut x = Dense::filled(0, 0, T::ZERO);

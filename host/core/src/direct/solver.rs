@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::attempt::{Effort, Factorisation};
+use super::distributed::Workers;
 use super::factoriser::{FactorInput, Factoriser};
 use super::needs::Precision;
 use super::problem::{Problem, Structure};
@@ -56,6 +57,8 @@ pub enum OnSingular {
 /// ```
 pub struct Solver<T = f64> {
     pub(super) backend: Backend,
+    /// If there are any, they factor, and the backend is the CPU.
+    pub(super) workers: Option<Workers>,
     pub(super) options: Options,
     pub(super) on_singular: OnSingular,
     pub(super) precision: Precision,
@@ -140,6 +143,7 @@ impl<T: Scalar> Solver<T> {
         };
         Ok(Self {
             backend: backend.clone(),
+            workers: None,
             options,
             on_singular: OnSingular::default(),
             precision: Precision::default(),
@@ -167,24 +171,48 @@ impl<T: Scalar> Solver<T> {
         // The next factorisation says so if this fails.
         let _ = with_threads(|| self.fetch_values());
         (self.backend, self.factoriser, self.factored) = (backend.clone(), None, None);
+        self.workers = None;
+    }
+
+    /// Drops any factors, and has the `workers` make and keep all further ones. This is for rank 0, which may then factor
+    /// and solve only within [`Workers::lead`].
+    ///
+    /// A matrix that was split into a block triangular form is analysed again, whole.
+    pub fn move_to_workers(&mut self, workers: &Workers) -> Result<()> {
+        self.move_to(&Backend::Cpu);
+        self.problem.structure.may_split = false;
+        if self.problem.stages.is_some() {
+            in_pool(|| self.analyse_again(self.problem.kind, false))?;
+        }
+        self.workers = Some(workers.clone());
+        Ok(())
     }
 
     /// Plans and takes the backend's memory, and sends it the matrix. Says what is needed if it does not
     /// fit. [`Solver::factor`] does this if it has not been done.
     pub fn prepare(&mut self) -> Result<()> {
-        if self.factored.is_some() { Ok(()) } else { in_pool(|| self.prepare_for(self.first_effort())) }
+        if self.factored.is_some() {
+            Ok(())
+        } else {
+            self.threads(true)(|| self.prepare_for(self.first_effort()))
+        }
     }
 
     /// Factors the matrix, and finds its rank, its inertia and its condition. By default it fails with
     /// [`Error::Singular`] if the matrix has no inverse to the digits that it has; see [`Solver::on_singular`].
     pub fn factor(&mut self) -> Result<&Summary> {
-        in_pool(|| self.factor_from(self.first_effort()))?;
+        self.threads(true)(|| self.factor_from(self.first_effort()))?;
         self.summary()
     }
 
-    /// How to run a call that may be over in microseconds on a card, but has many parallel steps on the CPU.
-    pub(super) fn threads<R: Send, W: FnOnce() -> Result<R> + Send>(backend: &Backend) -> fn(W) -> Result<R> {
-        if matches!(backend, Backend::Cpu) { in_pool } else { with_threads }
+    /// How to run a call that has many parallel steps on the CPU. On a card it may be over in microseconds, unless it `is_long`.
+    /// Messages to other ranks go from the caller's thread.
+    pub(super) fn threads<R: Send, W: FnOnce() -> Result<R> + Send>(
+        &self,
+        is_long: bool,
+    ) -> fn(W) -> Result<R> {
+        let has_many_steps = is_long || matches!(self.backend, Backend::Cpu);
+        if has_many_steps && self.workers.is_none() { in_pool } else { with_threads }
     }
 
     pub(super) fn first_effort(&self) -> Effort {

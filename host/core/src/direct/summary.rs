@@ -1,6 +1,6 @@
 //! What a factorisation found, and what it cost.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::Kind;
 use super::factoriser::{Factoriser, Factors};
@@ -18,7 +18,7 @@ pub struct Inertia {
 }
 
 /// The fronts at one distance from the root. The small subtrees at the bottom are factored together, and are the last level.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Level {
     pub level: usize,
     pub fronts: usize,
@@ -62,7 +62,7 @@ pub struct Summary {
 }
 
 /// The sizes of a factorisation's fronts, added up.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Census {
     levels: Vec<Level>,
     entries: usize,
@@ -97,6 +97,21 @@ impl Census {
             (sums.operations, sums.seconds) =
                 (sums.operations + part.operations, sums.seconds + part.seconds);
         }
+    }
+
+    /// Adds work that was done at the same time as this.
+    pub fn add_alongside(&mut self, other: &Self) {
+        let longest =
+            Vec::from_iter(other.levels.iter().map(|part| self.level(part.level).seconds.max(part.seconds)));
+        self.add(other);
+        other.levels.iter().zip(longest).for_each(|(part, seconds)| self.level(part.level).seconds = seconds);
+    }
+
+    pub fn as_one_level(&self, level: usize, seconds: f64) -> Self {
+        let mut one = Self::default();
+        one.add(&Self { levels: self.levels.iter().map(|part| Level { level, ..*part }).collect(), ..*self });
+        one.level(level).seconds = seconds;
+        one
     }
 
     pub fn delayed(&self) -> usize {

@@ -63,6 +63,10 @@ pub(super) trait Driver: Send + Sync {
     fn load(&self, _module: ModuleName) -> Result<()> {
         Ok(())
     }
+    /// Which of the process's cards it is, unless it is emulated.
+    fn ordinal(&self) -> Option<u32> {
+        None
+    }
     fn free_bytes(&self) -> Result<usize>;
     fn fork(&self) -> Result<Arc<dyn Driver>>;
     fn synchronize(&self) -> Result<()>;

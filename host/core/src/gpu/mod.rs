@@ -177,6 +177,10 @@ impl Stream {
         self.driver.free_bytes()
     }
 
+    pub fn ordinal(&self) -> Option<u32> {
+        self.driver.ordinal()
+    }
+
     /// Another stream on this card.
     pub fn fork(&self) -> Result<Self> {
         Ok(Self { driver: self.driver.fork()?, ..self.clone() })

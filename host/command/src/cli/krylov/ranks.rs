@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 
 use super::{Arguments, Problem, judge, solve_repeatedly};
 use crate::cli::Session;
-use crate::cli::launch::list_ranks;
+use crate::cli::launch::{check_shares, list_ranks};
 use crate::cli::rhs::NO_RHS;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -44,12 +44,7 @@ pub struct Balancing {
 impl Balancing {
     /// Refuses shares that were meant for several ranks.
     pub fn check_alone(&self) -> Result<()> {
-        match self.shares.len() {
-            0 | 1 => Ok(()),
-            count => Err(Error::Input(format!(
-                "there are {count} shares for one process; start it with `mpirun -n {count}`"
-            ))),
-        }
+        check_shares(&self.shares, 1)
     }
 
     fn first_shares(&self, ranks: &Ranks, backend: &Backend, [rows, nnz]: [usize; 2]) -> Result<Vec<f64>> {

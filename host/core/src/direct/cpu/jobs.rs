@@ -5,14 +5,12 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Result;
-use crate::direct::front::{Family, Front};
+use crate::direct::front::Family;
 use crate::direct::problem::Problem;
 use crate::matrix::Scalar;
 
-/// In operations: the least job that repays a thread, and what a front and each of its entries cost beside their arithmetic.
+/// The least job that repays a thread, in operations.
 const LEAST_JOB: f64 = 4e6;
-const OF_A_FRONT: f64 = 2e4;
-const OF_AN_ENTRY: f64 = 60.0;
 const JOBS_A_THREAD: f64 = 16.0;
 
 #[derive(Default)]
@@ -36,14 +34,7 @@ pub(super) struct Jobs {
 impl Jobs {
     pub fn new<T: Scalar>(problem: &Problem<T>, family: &Family) -> Self {
         let (tree, count) = (&problem.tree, problem.tree.parent.len());
-        let mut work = Vec::<f64>::with_capacity(count);
-        for f in 0..count {
-            let front = Front::of(tree, f);
-            let own = OF_A_FRONT
-                + OF_AN_ENTRY * (front.panel_len() + front.update_len() / 2) as f64
-                + front.operations(problem.kind);
-            work.push(own + family.children(f as u32).iter().map(|&c| work[c as usize]).sum::<f64>());
-        }
+        let work = family.subtree_work(tree, problem.kind);
         let total: f64 = (0..count).filter(|&f| tree.parent[f].is_none()).map(|f| work[f]).sum();
         let most = (total / JOBS_A_THREAD / rayon::current_num_threads() as f64).max(LEAST_JOB);
 

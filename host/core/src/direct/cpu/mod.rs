@@ -1,6 +1,7 @@
 //! The factoriser on the CPU: subtrees in parallel, and faer's products within large fronts.
 
 mod assemble;
+mod blocks;
 mod eliminate;
 mod jobs;
 mod part;
@@ -8,6 +9,7 @@ mod pool;
 mod product;
 mod slots;
 mod substitute;
+mod subtrees;
 mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -16,6 +18,7 @@ use std::time::Instant;
 use hotloop_device::Scalar as _;
 use hotloop_device::direct::WINDOW;
 
+pub(super) use self::blocks::CpuBlocks;
 use self::jobs::Jobs;
 use self::part::{Halt, Part, Scratch, factor_len};
 use self::pool::Pool;
@@ -58,6 +61,22 @@ pub(super) struct CpuFactoriser<F: FactorScalar> {
 /// A job waits for no lock: it takes only its own, and those of jobs that have ended.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Multiplies by the determinant of a window's `D^-1`, and gives the number of its pivots.
+fn include_window<F: FactorScalar>(
+    product: &mut PivotProduct,
+    inverses: &[[F; 2]],
+    is_hermitian: bool,
+) -> usize {
+    let mut k = 0;
+    while let Some(&[diagonal, below]) = inverses.get(k).filter(|&&inverse| inverse != [F::ZERO; 2]) {
+        let of_pair = || diagonal * inverses[k + 1][0] - below * below.mirror(is_hermitian);
+        let (factor, width) = if below == F::ZERO { (diagonal, 1) } else { (of_pair(), 2) };
+        product.include(Complex::new(factor.to_double().real(), factor.to_double().imaginary()), 0);
+        k += width;
+    }
+    k
 }
 
 impl<F: FactorScalar> CpuFactoriser<F> {
@@ -213,17 +232,7 @@ impl<F: FactorScalar> Factoriser<F::Double> for CpuFactoriser<F> {
             let windows =
                 part.inverses[pivots.clone()].chunks(WINDOW).zip(part.places[pivots].chunks(WINDOW));
             for (window, (inverses, places)) in windows.enumerate() {
-                let mut k = 0;
-                while let Some(&[diagonal, below]) =
-                    inverses.get(k).filter(|&&inverse| inverse != [F::ZERO; 2])
-                {
-                    let of_pair =
-                        || diagonal * inverses[k + 1][0] - below * below.mirror(problem.is_hermitian());
-                    let (factor, width) = if below == F::ZERO { (diagonal, 1) } else { (of_pair(), 2) };
-                    product
-                        .include(Complex::new(factor.to_double().real(), factor.to_double().imaginary()), 0);
-                    k += width;
-                }
+                let k = include_window(&mut product, inverses, problem.is_hermitian());
                 product.places.extend(held.front.pivot_variables(window, &places[..k]));
             }
         }

@@ -168,7 +168,7 @@ impl<F: FactorScalar> Part<F> {
     ) -> Result<(), Halt> {
         for extra_roots in 1.. {
             let Held { front, update, .. } = &self.held[place];
-            if front.handed_on().is_empty() {
+            if !sources.problem.needs_extra_root(front) {
                 break;
             }
             let parent = Update { problem: sources.problem, values: update, order: front.update_order() }

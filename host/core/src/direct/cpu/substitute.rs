@@ -5,10 +5,9 @@
 use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
 
-use hotloop_device::Scalar as _;
 use hotloop_device::direct::{NO_VARIABLE, Side, WINDOW};
-use rayon::prelude::*;
 
 use super::part::{Held, Part};
 use super::product::{Subtract, view, view_mut};
@@ -16,12 +15,10 @@ use super::slots::Slots;
 use super::window::inverse_row;
 use super::{CpuFactoriser, Sources, locked};
 use crate::Result;
-use crate::accuracy::nearest_power_of_two;
 use crate::direct::Kind;
-use crate::matrix::{Dense, FactorScalar, norm_inf_of, with_fma, zeroed};
+use crate::direct::permute::Permutation;
+use crate::matrix::{Dense, FactorScalar, with_fma, zeroed};
 
-/// The elements in one thread's task.
-const CHUNK: usize = 1 << 12;
 /// From this many products on, a window's rows below go to the library.
 const LARGE: usize = 1 << 12;
 
@@ -55,7 +52,7 @@ impl<F: Copy> Solved<'_, F> {
     }
 }
 
-struct Solve<'a, F: FactorScalar> {
+pub(super) struct Solve<'a, F: FactorScalar> {
     factoriser: &'a CpuFactoriser<F>,
     sources: Sources<'a, F>,
     side: Side,
@@ -76,61 +73,26 @@ pub(super) fn solve<F: FactorScalar>(
     if block.values().is_empty() {
         return Ok(());
     }
-    let (scale_before, scale_after) = problem.scaling.around_solve(transposed);
-    let (before, after) = if transposed {
-        (&problem.tree.order, &problem.row_variables)
-    } else {
-        (&problem.variable_rows, &problem.column_variables)
-    };
-    // Single precision has too little range for a residual.
-    let unit = |c: usize| {
-        if F::IS_SINGLE {
-            nearest_power_of_two(norm_inf_of(block.rows(), |i| block[(i, c)].abs() * scale_before[i]))
-        } else {
-            1.0
-        }
-    };
-    let units = Vec::from_iter((0..columns).map(unit));
-    let (mut loads, mut solved): (Vec<F>, Vec<F>) =
-        (zeroed(block.values().len())?, zeroed(problem.tree.order.len() * columns)?);
-    loads.par_chunks_mut(columns).with_min_len(CHUNK / columns).zip(before).for_each(|(to, &i)| {
-        let load = |c: usize| F::from_double(block[(i as usize, c)] * scale_before[i as usize] / units[c]);
-        to.iter_mut()
-            .enumerate()
-            .for_each(|(c, to)| *to = load(c).mirror(problem.is_hermitian() && transposed));
-    });
-
+    let permutation = Permutation::new(problem, transposed, block.values(), columns);
+    let (loads, mut solved) =
+        (permutation.loads(block.values())?, zeroed(problem.tree.order.len() * columns)?);
     let (jobs, side) = (&factoriser.jobs, if transposed { Side::Column } else { Side::Row });
-    let shared = Solved { start: solved.as_mut_ptr(), len: solved.len(), borrow: PhantomData };
     let (solve, counts) =
-        (Solve { factoriser, sources, side, columns, loads: &loads, solved: shared }, jobs.counts());
+        (Solve::new(factoriser, sources, (side, columns), &loads, &mut solved), jobs.counts());
     for stage in (0..jobs.stages()).map(|stage| if transposed { jobs.stages() - 1 - stage } else { stage }) {
-        let Ok(()) = jobs.upward(stage..stage + 1, &counts, |job| {
-            solve.forward(job);
-            Ok::<(), Infallible>(())
-        });
-        jobs.downward(stage, |job| solve.backward(job));
+        solve.upward(stage, &counts);
+        solve.downward(stage);
     }
-
-    for (c, &unit) in units.iter().enumerate() {
-        block.column_mut(c).par_iter_mut().with_min_len(CHUNK).zip(scale_after).zip(after).for_each(
-            |((x, &scale), &v)| {
-                *x =
-                    solved[v as usize * columns + c].mirror(problem.is_hermitian() && !transposed).to_double()
-                        * unit
-                        * scale
-            },
-        );
-    }
+    permutation.store(&solved, block.values_mut());
     Ok(())
 }
 
 /// One side of a front's factors.
-struct Panel<'a, F> {
-    values: &'a [F],
-    height: usize,
-    places: &'a [[u8; 2]],
-    side: usize,
+pub(super) struct Panel<'a, F> {
+    pub values: &'a [F],
+    pub height: usize,
+    pub places: &'a [[u8; 2]],
+    pub side: usize,
 }
 
 impl<F: FactorScalar> Panel<'_, F> {
@@ -173,7 +135,7 @@ impl<F: FactorScalar> Panel<'_, F> {
 
     /// The pivots' values end in the order of the pivots.
     #[inline(always)]
-    fn forward(&self, vectors: &mut [F], given: &mut [F; WINDOW]) {
+    pub fn forward(&self, vectors: &mut [F], given: &mut [F; WINDOW]) {
         for (start, end) in self.windows() {
             let bottom = if self.is_large(vectors) { end } else { self.height };
             for vector in vectors.chunks_exact_mut(self.height) {
@@ -197,7 +159,7 @@ impl<F: FactorScalar> Panel<'_, F> {
 
     /// They end in the order of the slots.
     #[inline(always)]
-    fn backward(&self, vectors: &mut [F], solved: &mut [F; WINDOW]) {
+    pub fn backward(&self, vectors: &mut [F], solved: &mut [F; WINDOW]) {
         for (start, end) in self.windows().rev() {
             let bottom = if self.is_large(vectors) { end } else { self.height };
             if bottom < self.height {
@@ -226,7 +188,37 @@ fn dot<F: FactorScalar>(a: &[F], b: &[F]) -> F {
         .fold((sums[0] + sums[1]) + (sums[2] + sums[3]), |sum, (&a, &b)| F::fma(a, b, sum))
 }
 
-impl<F: FactorScalar> Solve<'_, F> {
+impl<'a, F: FactorScalar> Solve<'a, F> {
+    pub fn new(
+        factoriser: &'a CpuFactoriser<F>,
+        sources: Sources<'a, F>,
+        (side, columns): (Side, usize),
+        loads: &'a [F],
+        solved: &'a mut [F],
+    ) -> Self {
+        let solved = Solved { start: solved.as_mut_ptr(), len: solved.len(), borrow: PhantomData };
+        Self { factoriser, sources, side, columns, loads, solved }
+    }
+
+    pub fn upward(&self, stage: usize, counts: &[AtomicUsize]) {
+        let Ok(()) = self.factoriser.jobs.upward(stage..stage + 1, counts, |job| {
+            self.forward(job);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    pub fn downward(&self, stage: usize) {
+        self.factoriser.jobs.downward(stage, |job| self.backward(job));
+    }
+
+    /// What a front has passed on, by slot, with neighbouring columns.
+    pub fn passed(&self, f: u32) -> Vec<F> {
+        let [job, place] = self.factoriser.jobs.homes[f as usize].map(|k| k as usize);
+        let held = &locked(&self.factoriser.parts[job]).held[place];
+        transposed(&locked(&self.factoriser.vectors[job])[self.span(held)], held.front.height())
+            .split_off(held.front.pivots * self.columns)
+    }
+
     fn panel<'b>(&self, part: &'b Part<F>, held: &Held<F>, side: Side) -> Panel<'b, F> {
         let (len, is_upper) =
             (held.front.panel_len(), self.sources.problem.kind == Kind::Lu && side == Side::Column);
@@ -328,7 +320,11 @@ impl<F: FactorScalar> Solve<'_, F> {
                     let (front, vectors) = (&held.front, &mut own[self.span(held)]);
                     for (c, vector) in vectors.chunks_exact_mut(front.height()).enumerate() {
                         let (pivots, passed) = vector.split_at_mut(front.pivots);
-                        self.divide(&part.inverses[held.first_pivot..][..front.pivots], pivots);
+                        divide(
+                            (problem.kind, problem.is_hermitian()),
+                            &part.inverses[held.first_pivot..][..front.pivots],
+                            pivots,
+                        );
                         for (slot, v) in front.passed_variables(&problem.tree, side).enumerate() {
                             // SAFETY: an ancestor solves for `v`, if any front does, and has ended.
                             passed[slot] = unsafe { self.solved.get(v as usize * self.columns + c) };
@@ -348,20 +344,25 @@ impl<F: FactorScalar> Solve<'_, F> {
             },
         )
     }
+}
 
-    /// `y` becomes `D^-1 y`, conjugated for a Hermitian matrix.
-    #[inline(always)]
-    fn divide(&self, inverses: &[[F; 2]], y: &mut [F]) {
-        let (is_hermitian, mut before) = (self.sources.problem.is_hermitian(), F::ZERO);
-        for k in 0..y.len() {
-            let quotient = match (self.sources.problem.kind, inverse_row(inverses, k, is_hermitian)) {
-                (Kind::Ldlt, (diagonal, None)) => diagonal * y[k],
-                (Kind::Ldlt, (diagonal, Some((other, coupling)))) => {
-                    F::fma(diagonal, y[k], coupling * if other < k { before } else { y[other] })
-                }
-                _ => y[k],
-            };
-            before = std::mem::replace(&mut y[k], quotient.mirror(is_hermitian));
-        }
+/// `y` becomes `D^-1 y`, conjugated for a Hermitian matrix.
+#[inline(always)]
+pub(super) fn divide<F: FactorScalar>((kind, is_hermitian): (Kind, bool), inverses: &[[F; 2]], y: &mut [F]) {
+    let mut before = F::ZERO;
+    for k in 0..y.len() {
+        let quotient = match (kind, inverse_row(inverses, k, is_hermitian)) {
+            (Kind::Ldlt, (diagonal, None)) => diagonal * y[k],
+            (Kind::Ldlt, (diagonal, Some((other, coupling)))) => {
+                F::fma(diagonal, y[k], coupling * if other < k { before } else { y[other] })
+            }
+            _ => y[k],
+        };
+        before = std::mem::replace(&mut y[k], quotient.mirror(is_hermitian));
     }
+}
+
+/// The transpose of a matrix whose columns have this `height`.
+pub(super) fn transposed<F: Copy>(values: &[F], height: usize) -> Vec<F> {
+    (0..height).flat_map(|i| values[i..].iter().step_by(height).copied()).collect()
 }

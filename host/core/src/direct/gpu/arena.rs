@@ -12,6 +12,7 @@ use super::stacks::{Place, Stacks};
 use crate::Result;
 use crate::direct::Kind;
 use crate::gpu::{Buffer, Stream};
+use crate::matrix::zeroed;
 
 #[derive(Clone, Copy, Default)]
 struct Placement {
@@ -43,6 +44,14 @@ pub(super) struct Arena<F> {
     /// Of each segment, and of the outcomes.
     used: Vec<usize>,
     windows: usize,
+}
+
+impl<F: Plain + bytemuck::Zeroable> Arena<F> {
+    /// The first `len` values of a front's update matrix.
+    pub fn read_update(&self, f: u32, len: usize) -> Result<Vec<F>> {
+        let (start, mut values) = (self.stacks.offset(self.placements[f as usize].update), zeroed(len)?);
+        self.gpu.read(&mut values, self.stacks.buffer.input().slice(start..start + len)).map(|()| values)
+    }
 }
 
 impl<F: Plain> Arena<F> {

@@ -148,6 +148,11 @@ impl<'a, F: Scalar> Launcher<'a, F> {
         gpu.measure("schur updates", updates, || self.update(&tiled.last, UpdateRange::LAST))
     }
 
+    /// Of tiled fronts that have been assembled, and have no update matrices.
+    pub fn factor_panels_alone(&self, step: &Step) -> Result<()> {
+        self.factor_panels(step.tiled.as_ref().expect("the step is of tiled fronts"))
+    }
+
     fn factor_small(&self, Step { class, fronts, .. }: &Step) -> Result<()> {
         let Self { gpu, panels, entries, window_pivots, tickets, limits, .. } = *self;
         let (batch, blocks, done) =

@@ -16,7 +16,7 @@ fn size_text<F>(values: usize) -> String {
     memory::size_text(size_of::<F>() * values)
 }
 
-fn too_little(cause: String) -> Error {
+pub(in crate::direct) fn too_little(cause: String) -> Error {
     Error::Machine(Remedy::advise(cause, &[Remedy::MoreGpuMemory, Remedy::CpuBackend]))
 }
 

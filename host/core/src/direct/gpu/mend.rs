@@ -33,7 +33,7 @@ impl<F: FactorScalar> GpuFactoriser<F> {
         loop {
             if number == self.batches.len() {
                 let (unfinished, others): (Vec<u32>, Vec<u32>) =
-                    roots.iter().partition(|&&f| !self.forest.front(f).handed_on().is_empty());
+                    roots.iter().partition(|&&f| problem.needs_extra_root(self.forest.front(f)));
                 finished.extend(others);
                 if unfinished.is_empty() {
                     break;

@@ -3,6 +3,7 @@
 //! A factorisation is queued whole, in the hope that no pivot fails. The next one replays it as a graph.
 
 mod arena;
+mod blocks;
 mod forest;
 mod launches;
 mod matrix;
@@ -11,15 +12,18 @@ mod mend;
 mod schedule;
 mod stacks;
 mod substitute;
+mod subtrees;
 mod tables;
 mod tasks;
 
 use hotloop_device::direct::{Assemble, PivotLimits, Tally, WindowPivots};
 
 use self::arena::{Arena, Marks};
+pub(super) use self::blocks::GpuBlocks;
 use self::forest::Forest;
 use self::launches::Launcher;
 pub(super) use self::matrix::MatrixBuffers;
+pub(super) use self::memory::too_little;
 use self::memory::{MemoryPlan, Needs};
 use self::schedule::Batch;
 use self::substitute::Solving;
@@ -34,7 +38,7 @@ use super::summary::Census;
 use crate::Result;
 use crate::accuracy::GpuVectors;
 use crate::gpu::{Buffer, Event, Graph, Stream};
-use crate::matrix::{Complex, Dense, FactorScalar};
+use crate::matrix::{Dense, FactorScalar};
 use crate::report::Cost;
 
 /// The delayed pivots that a refactorisation may start with, beside twice those of a fresh start.
@@ -300,8 +304,7 @@ impl<F: FactorScalar> Factoriser<F::Double> for GpuFactoriser<F> {
         let (outcomes, mut product) = (self.arena.download_outcomes(0)?, PivotProduct::ONE);
         for f in 0..self.forest.len() as u32 {
             for (window, outcome) in outcomes[self.arena.windows_of(&self.forest, f)].iter().enumerate() {
-                product.include(Complex::new(outcome.mantissa[0], outcome.mantissa[1]), outcome.exponent);
-                product.places.extend(self.forest.front(f).pivot_variables(window, outcome.standing()));
+                product.include_window(self.forest.front(f), window, outcome);
             }
         }
         Ok(product)

@@ -1,5 +1,7 @@
 //! Solves on the GPU, in the memory that the update matrices have left.
 
+use std::ops::Range;
+
 use hotloop_device::direct::{
     FrontTable, Kind, PeakLoads, PermuteIn, PermuteOut, Side, SolveArrays, Substitute, SubstituteWide,
 };
@@ -12,6 +14,7 @@ use super::memory::FactorStore;
 use super::tasks::Tasks;
 use crate::Result;
 use crate::accuracy::{GpuVectors, MatrixOnCard};
+use crate::direct::distributed::Pass;
 use crate::direct::problem::Problem;
 use crate::gpu::Stream;
 use crate::matrix::{Dense, FactorScalar};
@@ -35,8 +38,13 @@ pub(super) fn work_len<F: FactorScalar>(problem: &Problem<F::Double>, slots: usi
     arrays_len(problem, slots, width) + for_refinement.div_ceil(size_of::<F>())
 }
 
+/// A value that no block would wait for.
+pub(super) fn not_pending<F: FactorScalar>(value: F) -> F {
+    if value.is_pending() { F::from_double(F::Double::from_real(f64::NAN)) } else { value }
+}
+
 /// The factors, with the work space of a solve.
-struct Substitution<'a, F: FactorScalar> {
+pub(super) struct Substitution<'a, F: FactorScalar> {
     gpu: &'a Stream,
     problem: &'a Problem<F::Double>,
     boundary: Boundary<'a, F>,
@@ -59,7 +67,12 @@ type Lent<'a, F> =
 
 impl<F: FactorScalar> GpuFactoriser<F> {
     /// The widest pass for so many columns that memory allows, with the work space for it.
-    fn choose_width(&mut self, problem: &Problem<F::Double>, slots: usize, columns: usize) -> Result<usize> {
+    pub(super) fn choose_width(
+        &mut self,
+        problem: &Problem<F::Double>,
+        slots: usize,
+        columns: usize,
+    ) -> Result<usize> {
         let mut width = Columns::width_for(columns.clamp(NARROW, SubstituteWide::<F>::WIDEST));
         loop {
             let (len, held) =
@@ -89,7 +102,7 @@ impl<F: FactorScalar> GpuFactoriser<F> {
     }
 
     /// For `columns` right-hand sides of the matrix or of its transpose, and for single ones of the other.
-    fn substitution<'a>(
+    pub(super) fn substitution<'a>(
         &'a mut self,
         problem: &'a Problem<F::Double>,
         transposed: bool,
@@ -169,17 +182,71 @@ impl<F: FactorScalar> GpuFactoriser<F> {
     }
 }
 
-impl<F: FactorScalar> Substitution<'_, F> {
+impl<'a, F: FactorScalar> Substitution<'a, F> {
+    /// The arrays `reduced`, `solved` and `loads`, for so many columns.
+    pub fn arrays(&self, width: usize) -> [Out<'a, F>; 3] {
+        let Self { problem, slots, work, .. } = *self;
+        let [of_reduced, of_solved] =
+            [slots, slots + problem.order() + problem.kept()].map(|len| len * width);
+        [0..of_reduced, of_reduced..of_solved, of_solved..of_solved + problem.order() * width]
+            .map(|part| work.slice(part))
+    }
+
+    pub fn tasks(&self, Pass { side, width }: Pass) -> &'a Tasks {
+        let is_reversed = side == Side::Column && self.problem.stages.is_some();
+        let tasks = &self.solving.0[usize::from(width > NARROW)][usize::from(is_reversed)];
+        tasks.as_ref().expect("they were listed for this width")
+    }
+
+    /// Queues what makes everything pending.
+    pub fn clear(&self, width: usize) -> Result<()> {
+        let [reduced, solved, _] = self.arrays(width);
+        if width <= NARROW {
+            return self.gpu.fill_bytes(self.work.slice(0..reduced.len() + solved.len()), u8::MAX);
+        }
+        self.gpu.fill_bytes(solved, u8::MAX)?;
+        self.gpu.fill_bytes(self.progress, 0)
+    }
+
+    /// Queues some launches of these [`Substitution::tasks`].
+    pub fn launch(&mut self, pass: Pass, launches: &[(usize, Range<usize>)]) -> Result<()> {
+        let Self { gpu, boundary, table, tickets, progress, .. } = *self;
+        let Pass { side, width } = pass;
+        let ([reduced, solved, loads], Tasks { tasks, members, .. }) = (self.arrays(width), self.tasks(pass));
+        for (segment, range) in launches {
+            self.store.fetch(*segment, self.used[*segment])?;
+            let arrays = SolveArrays {
+                table,
+                tasks: tasks.input().slice(range.clone()),
+                members: members.input(),
+                factors: self.store.on_card(*segment).input(),
+                couplings: boundary.couplings[side as usize],
+                loads: loads.as_input(),
+                reduced,
+                solved,
+                tickets,
+                width: width as u32,
+                side,
+            };
+            match width {
+                1 => gpu.launch(range.len(), Substitute::<F, 1> { arrays }),
+                2..=NARROW => gpu.launch(range.len() * width / 2, Substitute::<F, 2> { arrays }),
+                _ => gpu.launch(
+                    range.len() * SubstituteWide::<F>::groups(width),
+                    SubstituteWide { arrays, progress },
+                ),
+            }?;
+            self.store.close(*segment)?;
+        }
+        Ok(())
+    }
+
     /// Queues the solve, in place, for at most a pass of columns.
     fn solve(&mut self, columns: Out<F::Double>, is_interleaved: bool, transposed: bool) -> Result<()> {
-        let Self { gpu, problem, boundary, table, work, tickets, progress, .. } = *self;
-        let (count, side) =
-            (columns.len() / problem.order(), if transposed { Side::Column } else { Side::Row });
-        let (width, is_wide) = (Columns::width_for(count), count > NARROW);
-        let [of_reduced, of_solved] =
-            [self.slots, self.slots + problem.order() + problem.kept()].map(|len| len * width);
-        let (reduced, solved, loads) =
-            (work.slice(0..of_reduced), work.slice(of_reduced..of_solved), work.skip(of_solved));
+        let Self { gpu, problem, boundary, table, .. } = *self;
+        let side = if transposed { Side::Column } else { Side::Row };
+        let width = Columns::width_for(columns.len() / problem.order());
+        let (pass, [_, solved, loads]) = (Pass { side, width }, self.arrays(width));
 
         // The transpose of a Hermitian matrix is its conjugate, and the way down conjugates once.
         let permutation =
@@ -195,40 +262,9 @@ impl<F: FactorScalar> Substitution<'_, F> {
 
         let entries = self.used.iter().sum::<usize>() as f64 * if table.kind == Kind::Lu { 1.0 } else { 2.0 };
         let flops = entries * width as f64 * if F::IS_COMPLEX { 8.0 } else { 2.0 };
-        let tasks =
-            &self.solving.0[usize::from(is_wide)][usize::from(transposed && problem.stages.is_some())];
-        let Tasks { tasks, members, launches } = tasks.as_ref().expect("they were listed for this width");
         gpu.measure("substitution", Cost { bytes: size_of::<F>() as f64 * entries, flops }, || {
-            gpu.fill_bytes(if is_wide { solved } else { work.slice(0..of_solved) }, u8::MAX)?;
-            if is_wide {
-                gpu.fill_bytes(progress, 0)?;
-            }
-            for (segment, range) in launches {
-                self.store.fetch(*segment, self.used[*segment])?;
-                let arrays = SolveArrays {
-                    table,
-                    tasks: tasks.input().slice(range.clone()),
-                    members: members.input(),
-                    factors: self.store.on_card(*segment).input(),
-                    couplings: boundary.couplings[side as usize],
-                    loads: loads.as_input(),
-                    reduced,
-                    solved,
-                    tickets,
-                    width: width as u32,
-                    side,
-                };
-                match width {
-                    1 => gpu.launch(range.len(), Substitute::<F, 1> { arrays }),
-                    2..=NARROW => gpu.launch(range.len() * width / 2, Substitute::<F, 2> { arrays }),
-                    _ => gpu.launch(
-                        range.len() * SubstituteWide::<F>::groups(width),
-                        SubstituteWide { arrays, progress },
-                    ),
-                }?;
-                self.store.close(*segment)?;
-            }
-            Ok(())
+            self.clear(width)?;
+            self.launch(pass, &self.tasks(pass).launches)
         })?;
         let permutation = boundary.permutation(
             side.other(),

@@ -45,6 +45,15 @@ pub(super) struct HostTables {
 }
 
 impl HostTables {
+    /// For one front with no children.
+    pub fn of_front(front: FrontLayout, head: Vec<u32>) -> Self {
+        Self { fronts: vec![front], words: head }
+    }
+
+    pub fn upload(&self, gpu: &Stream) -> Result<(Buffer<FrontLayout>, Buffer<u32>)> {
+        Ok((gpu.upload(&self.fronts)?, gpu.upload(&self.words)?))
+    }
+
     /// Shares a launch among these fronts.
     pub fn share(&mut self, fronts: Range<usize>, blocks_of: impl Fn(FrontLayout) -> u32) -> BlockRanges {
         let (first, mut blocks) = (self.words.len(), 0);

@@ -19,6 +19,8 @@ pub(super) struct Tasks {
     pub members: Buffer<u32>,
     /// The tasks of each launch, and the segment of their factors.
     pub launches: Vec<(usize, Range<usize>)>,
+    /// For a portion of the tree, the first launch of the way down.
+    pub turn: usize,
 }
 
 #[derive(Default)]
@@ -35,6 +37,21 @@ impl List {
             Some((last, tasks)) if *last == segment => tasks.end += 1,
             _ => self.launches.push((segment, self.tasks.len() - 1..self.tasks.len())),
         }
+    }
+
+    /// Starts a new launch, and gives its number.
+    fn turn(&mut self, segment: usize) -> usize {
+        self.launches.push((segment, self.tasks.len()..self.tasks.len()));
+        self.launches.len() - 1
+    }
+
+    fn upload(self, gpu: &Stream, turn: usize) -> Result<Tasks> {
+        Ok(Tasks {
+            tasks: gpu.upload(&self.tasks)?,
+            members: gpu.upload(&self.members)?,
+            launches: self.launches,
+            turn,
+        })
     }
 
     /// Adds a subject's `words` to the last task, if that is alike and has fewer than `most`.
@@ -75,6 +92,15 @@ impl List {
 }
 
 impl Tasks {
+    /// A launch for the way up through the first front of a table, and one for the way down.
+    pub fn of_front<F: FactorScalar>(gpu: &Stream, front: FrontLayout) -> Result<Self> {
+        let mut list = List::default();
+        list.add_front::<F>(0, (0, front), true, false);
+        let turn = list.turn(0);
+        list.add_front::<F>(0, (0, front), false, false);
+        list.upload(gpu, turn)
+    }
+
     pub fn new<F: FactorScalar>(
         gpu: &Stream,
         problem: &Problem<F::Double>,
@@ -103,17 +129,18 @@ impl Tasks {
         for slot in forest.fronts().flat_map(Front::null).copied().chain(kept) {
             list.join(fronts[0].2, Action::HOLD, &slot, Substitute::<F, 1>::HELD);
         }
+        let mut turn = 0;
         for stage in fronts.chunk_by(|a, b| a.0 == b.0) {
-            for (&(_, at, segment), is_forward) in
-                stage.iter().map(|front| (front, true)).chain(stage.iter().rev().map(|front| (front, false)))
-            {
-                list.add_front::<F>(segment, (at as u32, tables.layouts[at]), is_forward, is_wide);
+            for &(_, at, segment) in stage {
+                list.add_front::<F>(segment, (at as u32, tables.layouts[at]), true, is_wide);
+            }
+            if problem.is_portion {
+                turn = list.turn(stage[stage.len() - 1].2);
+            }
+            for &(_, at, segment) in stage.iter().rev() {
+                list.add_front::<F>(segment, (at as u32, tables.layouts[at]), false, is_wide);
             }
         }
-        Ok(Self {
-            tasks: gpu.upload(&list.tasks)?,
-            members: gpu.upload(&list.members)?,
-            launches: list.launches,
-        })
+        list.upload(gpu, turn)
     }
 }

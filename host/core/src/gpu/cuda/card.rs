@@ -103,6 +103,7 @@ impl Drop for Visit {
 pub(super) struct Loaded {
     context: Context,
     pub card: Card,
+    pub ordinal: u32,
     modules: Mutex<HashMap<(ModuleName, Option<&'static str>), &'static Module>>,
     functions: Mutex<HashMap<(ModuleName, &'static str), &'static Function<'static>>>,
 }
@@ -166,7 +167,7 @@ impl Loaded {
         };
         let _visit = Visit::begin()?;
         let context = Context::new(device).during("create a context")?;
-        Ok(Self { context, card, modules: Mutex::default(), functions: Mutex::default() })
+        Ok(Self { context, card, ordinal, modules: Mutex::default(), functions: Mutex::default() })
     }
 
     /// The part of a module that has this kernel, or the part that all uses of it need.

@@ -102,6 +102,10 @@ impl Driver for CudaDriver {
         self.loaded.module(module, None).map(drop)
     }
 
+    fn ordinal(&self) -> Option<u32> {
+        Some(self.loaded.ordinal)
+    }
+
     fn free_bytes(&self) -> Result<usize> {
         let _visit = self.enter()?;
         Ok(cust::memory::mem_get_info().during("read the free memory")?.0)

@@ -81,7 +81,7 @@ impl Transport for Subset {
 pub struct Ranks(Arc<dyn Transport>);
 
 /// Consecutive pieces of the given lengths.
-pub(super) fn pieces<'a, T>(mut whole: &'a [T], lengths: &[usize]) -> Vec<&'a [T]> {
+pub(crate) fn pieces<'a, T>(mut whole: &'a [T], lengths: &[usize]) -> Vec<&'a [T]> {
     lengths.iter().map(|&length| whole.split_off(..length).expect("the lengths fit")).collect()
 }
 
@@ -99,13 +99,13 @@ impl Ranks {
     }
 
     /// These `members`, of which this rank is one. Their messages must not overlap in time with others between them.
-    pub(super) fn subset(&self, members: Vec<usize>) -> Self {
+    pub(crate) fn subset(&self, members: Vec<usize>) -> Self {
         let rank = members.iter().position(|&member| member == self.rank()).expect("this rank is a member");
         Self::new(Subset { all: self.clone(), members, rank })
     }
 
     /// Sends and receives those of these messages that are not empty.
-    pub(super) fn trade(
+    pub(crate) fn trade(
         &self,
         mut sends: Vec<(usize, &[u8])>,
         mut receives: Vec<(usize, &mut [u8])>,
@@ -115,12 +115,12 @@ impl Ranks {
         self.0.exchange(sends, receives, &mut || ())
     }
 
-    pub(super) fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
+    pub(crate) fn receive_asleep(&self, from: usize, room: &mut [u8]) -> Result<()> {
         self.0.receive_asleep(from, room)
     }
 
     /// Sends `parts[r]` to each rank `r`, and fills `to` with `lengths[r]` elements from each, by rank.
-    pub(super) fn exchange<T: Pod>(
+    pub(crate) fn exchange<T: Pod>(
         &self,
         parts: &[&[T]],
         (mut to, lengths): (&mut [T], &[usize]),
@@ -140,7 +140,7 @@ impl Ranks {
     }
 
     /// Sends `parts[r]` to each rank `r`. Gives what arrived, end to end by rank, and how much came from each.
-    pub(super) fn deal<T: Pod>(&self, parts: &[&[T]]) -> Result<(Vec<T>, Vec<usize>)> {
+    pub(crate) fn deal<T: Pod>(&self, parts: &[&[T]]) -> Result<(Vec<T>, Vec<usize>)> {
         let (ones, mut lengths) = (vec![1; self.size()], vec![0; self.size()]);
         let sent: Vec<usize> = parts.iter().map(|part| part.len()).collect();
         self.exchange(&pieces(&sent, &ones), (&mut lengths, &ones), &mut || ())?;
@@ -162,8 +162,23 @@ impl Ranks {
         pieces(&bytes, &lengths).into_iter().map(decode).collect()
     }
 
+    /// The record that rank 0 gives, which may be long in coming. The others give `None`, and wait asleep.
+    pub fn announce<T: Serialize + DeserializeOwned>(&self, record: Option<T>) -> Result<T> {
+        if self.rank() > 0 {
+            let mut length = [0usize];
+            self.receive_asleep(0, cast_slice_mut(&mut length))?;
+            let mut bytes = zeroed(length[0])?;
+            return self.trade(Vec::new(), vec![(0, &mut bytes)]).and_then(|()| decode(&bytes));
+        }
+        let record = record.ok_or_else(|| Error::Input("rank 0 has nothing to announce".into()))?;
+        let bytes = encode(&record);
+        let length = [bytes.len()];
+        let sends = (1..self.size()).flat_map(|rank| [(rank, cast_slice(&length)), (rank, &bytes[..])]);
+        self.trade(sends.collect(), Vec::new()).map(|()| record)
+    }
+
     /// `own`, unless any rank's is an error. Then all get one, so that none is left waiting for the others.
-    pub(super) fn together<T>(&self, own: Result<T>) -> Result<T> {
+    pub(crate) fn together<T>(&self, own: Result<T>) -> Result<T> {
         let named =
             |error: &Error| error_of_status(error.exit_status(), format!("on rank {}, {error}", self.rank()));
         let first = self.agree(own.as_ref().map(drop).map_err(named))?;
@@ -171,7 +186,7 @@ impl Ranks {
     }
 
     /// `own`, or else the error of the first rank that has one. The outer error is that of the messages.
-    pub(super) fn agree<T>(&self, own: Result<T>) -> Result<Result<T>> {
+    pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<Result<T>> {
         let statuses = self.all(own.as_ref().err().map_or(0, Error::exit_status))?;
         let Some(rank) = statuses.iter().position(|&status| status != 0) else { return Ok(own) };
         let mut causes = self.all_records(&own.err().map(|error| error.to_string()).unwrap_or_default())?;
@@ -179,11 +194,11 @@ impl Ranks {
     }
 
     /// Sends to one rank, which calls [`Ranks::receive`].
-    pub(super) fn send<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
+    pub(crate) fn send<T: Pod>(&self, to: usize, values: &[T]) -> Result<()> {
         self.trade(vec![(to, cast_slice(&[values.len()])), (to, cast_slice(values))], Vec::new())
     }
 
-    pub(super) fn receive<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
+    pub(crate) fn receive<T: Pod>(&self, from: usize) -> Result<Vec<T>> {
         let mut length = [0usize];
         self.trade(Vec::new(), vec![(from, cast_slice_mut(&mut length))])?;
         let mut values = zeroed(length[0])?;
@@ -192,7 +207,7 @@ impl Ranks {
 
     /// The sums over `members`, which alone call this, by recursive doubling (Thakur, Rabenseifner and Gropp,
     /// *Int. J. High Perform. Comput. Appl.* 19, 2005). All get the same bits.
-    pub(super) fn sum_among<const N: usize>(&self, members: &[usize], own: [f64; N]) -> Result<[f64; N]> {
+    pub(crate) fn sum_among<const N: usize>(&self, members: &[usize], own: [f64; N]) -> Result<[f64; N]> {
         let place = members.binary_search(&self.rank()).expect("only members take part");
         let trade = |sums: [f64; N], to: Option<usize>, from: Option<usize>| {
             let mut theirs = [0.0; N];
@@ -215,13 +230,13 @@ impl Ranks {
     }
 
     /// The sum of every rank's count.
-    pub(super) fn total(&self, own: usize) -> Result<usize> {
+    pub(crate) fn total(&self, own: usize) -> Result<usize> {
         Ok(self.all(own)?.iter().sum())
     }
 }
 
 /// Another rank's error, from its exit status and its text.
-pub(super) fn error_of_status(status: u8, cause: String) -> Error {
+pub(crate) fn error_of_status(status: u8, cause: String) -> Error {
     match status {
         1 => Error::Numerical(cause),
         2 => Error::Input(cause),
@@ -229,11 +244,11 @@ pub(super) fn error_of_status(status: u8, cause: String) -> Error {
     }
 }
 
-pub(super) fn encode(record: &impl Serialize) -> Vec<u8> {
+pub(crate) fn encode(record: &impl Serialize) -> Vec<u8> {
     serde_json::to_vec(record).expect("records have text keys")
 }
 
-pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     serde_json::from_slice(bytes).map_err(|cause| {
         Error::Machine(format!(
             "a rank's message cannot be read ({cause}); run one version of hotloop on all"

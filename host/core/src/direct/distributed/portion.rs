@@ -1,0 +1,142 @@
+//! One rank's subtrees as a problem of their own.
+//!
+//! Its variables are those of its fronts, in their order, and then the others that their borders have. Its matrix has the
+//! entries that those fronts assemble.
+
+use hotloop_device::refinement::Symmetry;
+use rayon::prelude::*;
+
+use super::mapping::{Mapping, SPLIT};
+use crate::direct::Kind;
+use crate::direct::analysis::AssemblyTree;
+use crate::direct::factoriser::FactorInput;
+use crate::direct::front::{Front, Slot};
+use crate::direct::problem::Problem;
+use crate::matrix::{Csr, Scalar, zeroed};
+use crate::{Result, memory};
+
+const ABSENT: u32 = u32::MAX;
+
+/// A portion as it travels: the variables; the fronts' starts, parents, border lengths and borders; and the pattern.
+pub(super) type Lists = [Vec<u32>; 7];
+
+/// What the leader keeps of a portion, to send it values and vectors.
+pub(super) struct Sources {
+    /// The portion's variables, of which so many are its `own`.
+    pub variables: Vec<u32>,
+    pub own: usize,
+    /// Where each entry's value is in the whole matrix.
+    pub entries: Vec<u32>,
+}
+
+/// A row's entries, each with its column's variable, without those that a symmetric kind takes from their mirror images.
+fn entries_of<T: Scalar>(
+    FactorInput { problem, matrix }: FactorInput<T>,
+    v: u32,
+) -> impl Iterator<Item = (u32, u32)> {
+    let entry = move |at: usize| (problem.column_variables[matrix.columns()[at] as usize], at as u32);
+    let entries = matrix.span(problem.variable_rows[v as usize] as usize).map(entry);
+    entries.filter(move |&(w, _)| problem.kind == Kind::Lu || w >= v)
+}
+
+pub(super) fn cut<T: Scalar>(
+    input: FactorInput<T>,
+    mapping: &Mapping,
+    rank: usize,
+) -> Result<(Lists, Sources)> {
+    let tree = &input.problem.tree;
+    let fronts = Vec::from_iter((0..tree.parent.len()).filter(|&f| mapping.homes[f] == rank as u32));
+    let mut variables = Vec::from_iter(fronts.iter().flat_map(|&f| Front::of(tree, f).own));
+    let roots = mapping.top.roots.iter().filter(|root| root.rank == rank);
+    let mut others =
+        Vec::from_iter(roots.flat_map(|root| &mapping.top.borders[root.border.clone()]).copied());
+    others.sort_unstable();
+    others.dedup();
+    let (own, mut local) = (variables.len(), vec![ABSENT; tree.order.len()]);
+    variables.extend(others);
+    variables.iter().zip(0..).for_each(|(&v, number)| local[v as usize] = number);
+
+    let first = fronts.iter().map(|&f| local[tree.first[f] as usize]).chain([own as u32]).collect();
+    let parent = |&f: &usize| tree.parent[f].and_then(|parent| fronts.binary_search(&(parent as usize)).ok());
+    let parents = fronts.iter().map(|f| parent(f).map_or(ABSENT, |parent| parent as u32)).collect();
+    let border = |&f: &usize| &tree.borders[Front::of(tree, f).border];
+    let border_lens = fronts.iter().map(|f| border(f).len() as u32).collect();
+    let borders = fronts.iter().flat_map(border).map(|&v| local[v as usize]).collect();
+
+    let row = |&v: &u32| {
+        let local = &local;
+        entries_of(input, v).filter(move |&(w, _)| (local[v.min(w) as usize] as usize) < own)
+    };
+    let mut offsets = vec![0];
+    offsets.par_extend(variables.par_iter().with_min_len(1 << 10).map(|v| row(v).count() as u32));
+    (1..offsets.len()).for_each(|i| offsets[i] += offsets[i - 1]);
+    memory::ensure(24 * offsets[variables.len()] as usize, "a rank's part of the matrix")?;
+    let sorted = |v: &u32| {
+        let mut entries = Vec::from_iter(row(v).map(|(w, at)| (local[w as usize], at)));
+        entries.sort_unstable();
+        entries
+    };
+    let (columns, entries) = variables.par_iter().with_min_len(1 << 10).flat_map_iter(sorted).unzip();
+    let sources = Sources { variables: variables.clone(), own, entries };
+    Ok(([variables, first, parents, border_lens, borders, offsets, columns], sources))
+}
+
+/// For each split front, the variables of the entries that it assembles, and where their values are.
+pub(super) fn split_entries<T: Scalar>(input: FactorInput<T>, mapping: &Mapping) -> Vec<Vec<(Slot, u32)>> {
+    let (fronts, first) = (&mapping.top.fronts, &input.problem.tree.first);
+    let mut entries = vec![Vec::new(); fronts.len()];
+    for v in fronts.iter().flat_map(|front| front.own.clone()) {
+        for (w, at) in entries_of(input, v) {
+            if mapping.homes[first.partition_point(|&start| start <= v.min(w)) - 1] == SPLIT {
+                entries[fronts.partition_point(|front| front.own.end <= v.min(w))].push(([v, w], at));
+            }
+        }
+    }
+    entries
+}
+
+pub(super) struct Portion<T> {
+    pub problem: Problem<T>,
+    pub matrix: Csr<T>,
+    /// The whole problem's number for each variable.
+    pub variables: Vec<u32>,
+}
+
+impl<T: Scalar> Portion<T> {
+    pub fn new(lists: Lists, kind: Kind, symmetry: Symmetry) -> Result<Self> {
+        let [variables, first, parents, border_lens, borders, offsets, columns] = lists;
+        let ends = border_lens.iter().scan(0, |end, &len| {
+            *end += len as usize;
+            Some(*end)
+        });
+        let tree = AssemblyTree {
+            order: (0..variables.len() as u32).collect(),
+            first,
+            parent: parents.iter().map(|&parent| (parent != ABSENT).then_some(parent)).collect(),
+            border_offsets: std::iter::once(0).chain(ends).collect(),
+            borders,
+        };
+        let values = zeroed(columns.len())?;
+        let matrix = Csr::new(variables.len(), offsets, columns, values)?;
+        Ok(Self { problem: Problem::of_portion(tree, kind, symmetry), matrix, variables })
+    }
+
+    pub fn input(&self) -> FactorInput<'_, T> {
+        FactorInput { problem: &self.problem, matrix: &self.matrix }
+    }
+
+    /// The number of variables that its fronts have for their own.
+    pub fn own(&self) -> usize {
+        self.problem.tree.first[self.problem.tree.parent.len()] as usize
+    }
+
+    pub fn in_whole(&self, slots: &[Slot]) -> Vec<Slot> {
+        slots.iter().map(|slot| slot.map(|v| self.variables[v as usize])).collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        (size_of::<T>() + 4) * self.matrix.nnz()
+            + 56 * self.variables.len()
+            + 4 * self.problem.tree.borders.len()
+    }
+}
