@@ -315,6 +315,7 @@ fn factors_follow_speed_and_memory() {
     let shares_of = |offers: [Offer; 2]| {
         let solver = offered(14, 2, |rank| (Backend::Cpu, offers[rank])).remove(0).unwrap().unwrap();
         let needs = solver.needs_by_rank().unwrap();
+        assert!(needs[1].host_bytes <= offers[1].memory.unwrap_or(usize::MAX));
         (needs[1].share, needs[1].factor_nnz as f64 / solver.summary().unwrap().factor_nnz as f64)
     };
     let (share, held) = shares_of([3.0, 1.0].map(|speed| Offer { speed: Some(speed), memory: None }));
@@ -322,7 +323,7 @@ fn factors_follow_speed_and_memory() {
     let memory = Some(needs_alone(14).cpu_bytes / 2);
     let (share, held) =
         shares_of([Offer { speed: Some(1.0), memory: None }, Offer { speed: Some(9.0), memory }]);
-    assert!(share <= 0.5 && (held - share).abs() < 0.1, "{share}, {held}");
+    assert!((0.05..0.5).contains(&share) && (held - share).abs() < 0.1, "{share}, {held}");
 }
 
 fn cards_keep_to_their_caps(side: usize, card: fn() -> Backend) {

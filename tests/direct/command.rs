@@ -107,3 +107,28 @@ fn a_free_structure_names_its_nodes_and_can_be_solved() {
     assert!(null[0] == 0.0 && (null[1] - 1.0).abs() < 1e-13 && (null[2] - 1.0).abs() < 1e-13, "{null:?}");
     assert!(hotloop(folder.path(), "solve k.sti --null-space n.mtx").status.success());
 }
+
+#[test]
+fn lost_digits_are_told() {
+    let folder = tempfile::tempdir().unwrap();
+    let hilbert = |name: &str, n: usize, digits: usize| {
+        let entries = (0..n * n).map(|k| format!("{:.digits$e}", 1.0 / (k / n + k % n + 1) as f64));
+        write_array(folder.path(), name, &format!("{n} {n},{}", Vec::from_iter(entries).join(",")));
+    };
+    let report = |line: &str| serde_json::from_slice::<Value>(&hotloop(folder.path(), line).stdout).unwrap();
+    hilbert("rounded.mtx", 6, 7);
+    for command in ["lu", "solve"] {
+        assert!(
+            report(&format!("{command} rounded.mtx --json"))["notes"].to_string().contains("only 8 digits")
+        );
+    }
+    // Exact arithmetic on these doubles gives 8.885e-14.
+    hilbert("full.mtx", 12, 17);
+    fs::write(folder.path().join("last.txt"), "12").unwrap();
+    let schur = report("schur full.mtx --keep last.txt -o s.mtx --json");
+    let error = (read_block(&folder.path().join("s.mtx"), 1).unwrap().values()[0] / 8.885e-14 - 1.0).abs();
+    assert!(
+        error <= schur["forward_error"].as_f64().unwrap()
+            && schur["notes"].to_string().contains("far larger terms")
+    );
+}

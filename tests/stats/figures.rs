@@ -116,12 +116,21 @@ fn dates_give_their_months_however_they_are_spelt() {
 }
 
 #[test]
+fn a_logger_s_days_count_in_any_order() {
+    for days in [[22, 21, 20, 19], [19, 21, 20, 22]] {
+        let rows = days.map(|day| format!("2024-03-{day} 00:00:00,1|2024-03-{day} 23:00:00,1")).join("|");
+        assert_eq!(sums("Date/Time,E", &rows), "run=8 March=8");
+    }
+}
+
+#[test]
 fn rows_of_totals_at_the_foot_are_not_added_again() {
     for (rows, expected) in [
         ("2024-01-31,1|2024-02-01,2|Sum,3|Average,1.5", "run=3 January=1 February=2 Sum=3 Average=1.5"),
         ("01/31 23:00:00,1|01/31 24:00:00,2|,3", "run=3 January=3 row 3=3"),
         ("0.5,1|1.0,2|all,3", "run=3 all=3"),
         ("Heating,1|Cooling,2|Total End Uses,3", "run=3 Heating=1 Cooling=2 Total End Uses=3"),
+        ("Heating,1|Summer,2|Sum,3|Mean:,1.5", "run=3 Heating=1 Summer=2 Sum=3 Mean:=1.5"),
     ] {
         assert_eq!(sums("Time,E", rows), expected);
     }

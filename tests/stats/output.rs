@@ -221,3 +221,17 @@ fn a_failed_write_exits_3_and_leaves_earlier_results() {
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write"));
     assert_eq!(snapshot(&scratch), before);
 }
+
+#[test]
+fn the_page_names_no_folder_above_the_runs() {
+    let scratch = Scratch::new();
+    for (run, rows) in [("a", "1,1\n2,2\n"), ("b", "1,2\n2,3\n"), ("c", "1,3\n2,")] {
+        scratch.write(&format!("private/runs/{run}/t.csv"), format!("Date/Time,y\n{rows}"));
+    }
+    scratch.write("private/p.csv", "run,p,remark\na,1,x\nb,2,y\nc,3,z\n");
+    let whole = |name: &str| scratch.path(&format!("private/{name}")).display().to_string();
+    let [a, b, c, parameters] = ["runs/a", "runs/b", "runs/c", "p.csv"].map(whole);
+    scratch.run(&format!("stats {a} {b} {c} --params {parameters} -o out --html page.html"));
+    let page = scratch.text("page.html");
+    assert!(page.contains("t.csv") && page.contains("p.csv") && !page.contains("private"), "{page}");
+}

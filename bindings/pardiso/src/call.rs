@@ -9,13 +9,10 @@ use hotloop::process::{sheltered, with_threads};
 
 use crate::controls::{Caller, Controls, Iparm, Permutation};
 use crate::environment;
-use crate::failure::{Failure, INTERNAL, Result, SINGULAR, say};
+use crate::failure::{EXIT_STATUS, Failure, INTERNAL, Result, SINGULAR, say};
 use crate::handles::{self, Handle};
 use crate::matrix::{MatrixType, Pattern};
 use crate::system::{self, AnySystem};
-
-/// CalculiX's own, for an error.
-const EXIT_STATUS: i32 = 201;
 
 pub trait Integer:
     bytemuck::Pod + Send + Sync + Display + From<i32> + Into<i64> + TryFrom<i64> + TryInto<usize>
@@ -181,7 +178,7 @@ impl<I: Integer> Valid<I> {
     fn run(&self, caller: Caller) -> Result<()> {
         let (start, phase) = (Instant::now(), self.number(self.0.phase, "phase")?);
         handles::with_handle(&mut self.output(self.0.pt, 1, "pt")?[0], caller, |handle| match phase {
-            ..0 => std::mem::take(handle).into_values().try_for_each(|system| release(system, caller)),
+            -1 => std::mem::take(handle).into_values().try_for_each(|system| release(system, caller)),
             0 => handle.remove(&self.mnum()?).map_or(Ok(()), |system| release(system, caller)),
             11 | 12 | 13 | 22 | 23 | 33 => self.work(handle, phase, self.iparm()?.read(caller)?),
             331..=333 => {

@@ -71,18 +71,17 @@ impl<I: Integer> Iparm<'_, I> {
     }
 
     /// Callers that ask for the defaults still set entries, as pypardiso does for a transpose. But they may also leave the
-    /// array as it was allocated, which shows in values that mean nothing.
+    /// array as it was allocated, which shows in several values that mean nothing.
     pub fn read(&mut self, caller: Caller) -> Result<Controls> {
-        let is_meaningless = |&(k, most): &(usize, i64)| {
-            // Negative values of the 37th only choose an internal format.
-            !(if k == 37 { -100 } else { 0 }..=most).contains(&self.get(k))
-        };
         let limits = HONOURED.into_iter().chain(UNSUPPORTED.map(|(k, most, _)| (k, most)));
-        match limits.into_iter().find(is_meaningless) {
-            None => {}
-            Some(_) if caller != Caller::Expert => self.0[2..].fill(I::from(0)),
-            Some((k, _)) => {
-                return Err(Failure::input(format!("iparm({k}) is {}, which has no meaning", self.get(k))));
+        // Negative values of the 37th only choose an internal format.
+        let is_meaningless =
+            |&(k, most): &(usize, i64)| !(if k == 37 { -100 } else { 0 }..=most).contains(&self.get(k));
+        match Vec::from_iter(limits.filter(is_meaningless))[..] {
+            [] => {}
+            [_, _, _, ..] if caller != Caller::Expert => self.0[2..].fill(I::from(0)),
+            [(k, _), ..] => {
+                return Err(Failure::input(format!("iparm({k}) = {} is not offered", self.get(k))));
             }
         }
         if let Some((k, _, what)) = UNSUPPORTED.into_iter().find(|entry| self.get(entry.0) > 0) {

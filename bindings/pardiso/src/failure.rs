@@ -11,6 +11,9 @@ pub const NUMERICAL: i32 = -4;
 pub const INTERNAL: i32 = -5;
 pub const SINGULAR: i32 = -7;
 
+/// CalculiX's own, for an error.
+pub const EXIT_STATUS: i32 = 201;
+
 pub type Result<T> = std::result::Result<T, Failure>;
 
 pub struct Failure {

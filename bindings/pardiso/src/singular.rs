@@ -1,15 +1,18 @@
 //! What each kind of caller gets for a singular matrix.
 
+use std::ffi::c_int;
+use std::sync::{Mutex, Once};
+
 use hotloop::accuracy::Solution;
 use hotloop::direct::{OnSingular, Solver, Summary, Transpose};
 use hotloop::matrix::{Dense, Scalar};
 use hotloop::{Error, Singularity};
 
 use crate::controls::Caller;
-use crate::failure::{Failure, Result, SINGULAR, say};
+use crate::failure::{EXIT_STATUS, Failure, NUMERICAL, Result, SINGULAR, say};
+use crate::handles::locked;
 
-/// Reactions up to this share of the largest sum of loads so far are round-off. A Newton step's own loads are what is left of
-/// far larger ones, and decks give their numbers to a few digits.
+/// Reactions up to this share of the sum of the loads are round-off, since decks give their numbers to a few digits.
 const BALANCED: f64 = 1e-6;
 /// An eigensolver makes at least so many solves with one matrix. A static step makes one.
 const FEWEST_ITERATIONS: usize = 3;
@@ -20,9 +23,46 @@ pub struct Policy {
     chosen: Option<(Caller, OnSingular)>,
     /// That of the last warning.
     told_rank: Option<usize>,
-    largest_load: f64,
-    /// Why a solution is none, unless it is a step of inverse iteration; and the solves since.
-    doubt: Option<(String, usize)>,
+    /// The largest sum of loads: with earlier factors, and with the present ones.
+    largest_loads: [f64; 2],
+    solves: usize,
+    doubt: Option<Doubt>,
+}
+
+/// Why a solution is none, unless it proves to be a step of inverse iteration.
+struct Doubt {
+    cause: String,
+    /// Those that came before it.
+    solves: usize,
+}
+
+/// The causes of all doubts. Some steps of CalculiX never release their factors.
+static UNSETTLED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+unsafe extern "C" {
+    safe fn atexit(handler: extern "C" fn()) -> c_int;
+    safe fn _exit(status: c_int) -> !;
+}
+
+impl Doubt {
+    fn new(cause: String, solves: usize) -> Self {
+        extern "C" fn fail_if_unsettled() {
+            if let Some(cause) = locked(&UNSETTLED).first() {
+                say(format_args!("error {NUMERICAL}: {cause}; the results of this run are wrong"));
+                _exit(EXIT_STATUS);
+            }
+        }
+        static WATCHING: Once = Once::new();
+        WATCHING.call_once(|| _ = atexit(fail_if_unsettled));
+        locked(&UNSETTLED).push(cause.clone());
+        Self { cause, solves }
+    }
+
+    fn settle(self) -> String {
+        let unsettled = &mut *locked(&UNSETTLED);
+        unsettled.extract_if(.., |cause| *cause == self.cause).next();
+        self.cause
+    }
 }
 
 fn singularity(summary: &Summary) -> Singularity {
@@ -47,8 +87,13 @@ impl Policy {
         self.choose(solver, caller, choice);
     }
 
+    pub fn forget_warning(&mut self) {
+        self.told_rank = None;
+    }
+
     pub fn judge(&mut self, summary: &Summary, first_index: usize) -> Result<()> {
         if summary.free_unknowns.is_empty() {
+            self.forget_warning();
             return Ok(());
         }
         let cause = singularity(summary).describe(|unknown| (unknown + first_index).to_string());
@@ -66,10 +111,10 @@ impl Policy {
         b: &Dense<T>,
         transpose: Transpose,
     ) -> Result<Solution<T>> {
-        if let Some((_, solves)) = &mut self.doubt {
-            *solves += b.cols();
-        }
-        if let Some((cause, _)) = self.doubt.take_if(|doubt| doubt.1 >= FEWEST_ITERATIONS) {
+        let is_first = self.solves == 0;
+        self.solves += b.cols();
+        if let Some(doubt) = self.doubt.take_if(|doubt| self.solves >= doubt.solves + FEWEST_ITERATIONS) {
+            let cause = doubt.settle();
             say(format_args!(
                 "warning: {cause}. The solutions are mostly free motion, which only a frequency step can use"
             ));
@@ -79,9 +124,12 @@ impl Policy {
             return Ok(solved?);
         }
         let load = b.values().iter().map(|load| load.abs()).sum::<f64>() / b.cols().max(1) as f64;
-        self.largest_load = self.largest_load.max(load);
+        let [earlier, present] = &mut self.largest_loads;
+        *present = present.max(load);
+        // A Newton iteration's loads are what is left of earlier ones. An eigensolver's are tiny beside them, but it solves again.
+        let scale = if is_first { present.max(*earlier) } else { *present };
         let cause = match solved {
-            Ok(solution) if largest_reaction(solver, b, &solution.x)? <= BALANCED * self.largest_load => {
+            Ok(solution) if largest_reaction(solver, b, &solution.x)? <= BALANCED * scale => {
                 return Ok(solution);
             }
             Ok(_) => {
@@ -95,7 +143,7 @@ impl Policy {
         match solver.factor().map(drop).and_then(|()| solver.solve_transposed(b, transpose)) {
             Err(Error::Numerical(_)) => Err(Failure::numerical(cause)),
             stepped => {
-                self.doubt = Some((cause, b.cols()));
+                self.doubt = Some(Doubt::new(cause, self.solves - b.cols()));
                 Ok(stepped?)
             }
         }
@@ -103,7 +151,8 @@ impl Policy {
 
     /// CalculiX releases the factors of a static step before it uses their solution.
     pub fn close(&mut self) -> Result<()> {
-        self.doubt.take().map_or(Ok(()), |(cause, _)| Err(Failure::numerical(cause)))
+        (self.largest_loads, self.solves) = ([self.largest_loads[0].max(self.largest_loads[1]), 0.0], 0);
+        self.doubt.take().map_or(Ok(()), |doubt| Err(Failure::numerical(doubt.settle())))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use hotloop::Backend;
 use hotloop::direct::{Needs, Options, Solver, Summary, Transpose};
-use hotloop::matrix::{Complex, CsrMap, CsrPattern, Dense, Scalar};
+use hotloop::matrix::{Complex, CsrMap, CsrPattern, Dense, Scalar, Storage};
 
 use crate::call::Integer;
 use crate::controls::Caller;
@@ -138,7 +138,11 @@ impl<T: Scalar> AnySystem for System<T> {
             self.solver.factor()?;
         }
         let summary = self.solver.summary()?;
-        if self.identity.matrix_type.is_positive_definite
+        if self.identity.matrix_type.storage == Storage::Hermitian && summary.inertia.is_none() {
+            return Err(Failure::input(
+                "the matrix is not Hermitian, as its mtype says: its diagonal is not real",
+            ));
+        } else if self.identity.matrix_type.is_positive_definite
             && summary.inertia.is_none_or(|signs| signs.positive < self.identity.order)
         {
             return Err(Failure::numerical("the matrix is not positive definite, as its mtype says"));
@@ -167,5 +171,6 @@ impl<T: Scalar> AnySystem for System<T> {
 
     fn drop_factors(&mut self) {
         self.solver.move_to(&self.backend);
+        self.policy.forget_warning();
     }
 }

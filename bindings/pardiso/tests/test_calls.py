@@ -135,6 +135,22 @@ def test_an_entry_that_asks_for_something_else_is_refused(first, k, capfd):
     assert f"iparm({k})" in capfd.readouterr().err
 
 
+def test_one_odd_entry_does_not_clear_the_others():
+    assert Handle(11, {1: 0, 12: 1, 36: -1}).call(12, matrix(11))[0] == -1
+
+
+def test_a_hermitian_diagonal_must_be_real(capfd):
+    assert Handle(-4).call(12, matrix(-4) + 1e-6j * np.eye(90))[0] == -1
+    assert "not Hermitian" in capfd.readouterr().err
+
+
+def test_each_handle_is_warned_of_a_singular_matrix(capfd):
+    for _ in range(2):
+        handle = Handle(-2, {1: 0})
+        assert handle.call(12, springs(9))[0] == handle.call(-1, springs(9))[0] == 0
+        assert "warning: the matrix is singular" in capfd.readouterr().err
+
+
 def test_defaults_replace_an_array_that_was_never_set():
     handle, a = Handle(11), matrix(11)
     handle.iparm[1:] = np.random.default_rng(2).integers(-(2**31), 2**31, 63)
@@ -254,10 +270,25 @@ assert abs(static(2 * a, 1e-14 * pull)).max() < 1e-11
     assert ended.stderr.count("run on the") == ended.stderr.count("singular") == 1
 
 
+def test_a_frequency_step_finds_the_free_motion_after_a_static_one():
+    ended = as_calculix("""
+static(a, 1e3 * balanced)
+handle.call(12, a - 3e-16 * np.eye(12))
+x = loads(np.eye(12), 1)
+for _ in range(5):
+    x = handle.solve(33, a, 1e-12 * x)
+    x /= x[5]
+assert abs(x - 1).max() < 1e-9
+assert handle.call(-1, a)[0] == 0
+""")
+    assert ended.returncode == 0 and "frequency step" in ended.stderr, ended.stderr
+
+
 @pytest.mark.parametrize(
     ("steps", "environment", "cause"),
     [
         ("static(a, pull)", {}, "the loads do not balance"),
+        ("handle.solve(13, a - 1e-15 * np.eye(12), pull)", {}, "do not balance"),
         (
             "static(a + 1e-16 * np.eye(12), balanced + 1e-3 * pull)",
             {},

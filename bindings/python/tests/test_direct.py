@@ -143,6 +143,12 @@ def test_the_schur_complement(build):
     assert_allclose(hotloop.schur(free_chain(5), ends), [[0.25, -0.25], [-0.25, 0.25]])
 
 
+def test_lost_digits_are_warned_of():
+    hilbert = sp.csr_array(1 / (1.0 + np.arange(11) + np.arange(11)[:, None]))
+    with pytest.warns(hotloop.HotloopWarning, match="ill-conditioned"):
+        hotloop.spsolve(hilbert, np.ones(11))
+
+
 def test_shift_invert():
     a, shift = poisson(200, 1), 1.001
     inverse = hotloop.factorize(a - shift * sp.identity(200))

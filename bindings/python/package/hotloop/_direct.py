@@ -1,5 +1,6 @@
 """Sparse factorisation."""
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -22,9 +23,11 @@ from ._arrays import (
     rounded,
     working,
 )
-from ._errors import InputError
+from ._errors import HotloopWarning, InputError
 from ._matrix import Matrix, matrix
 from ._operator import Inverse, columns_of
+
+NOTABLE_ERROR = 1e-6
 
 Kind = Literal["auto", "cholesky", "ldlt", "lu"]
 Singular = Literal["refuse", "allow", "proceed"]
@@ -259,12 +262,19 @@ def spsolve(
         precision="auto",
         gpu_memory=None,
     )
+
+    def solved(columns: Array) -> Array:
+        x = factors.solve(columns)
+        if factors.accuracy and factors.accuracy.forward_error > NOTABLE_ERROR:
+            error = factors.accuracy.forward_error
+            message = f"the system is ill-conditioned: x may be off by {error:.0e} of its largest element"
+            warnings.warn(message, HotloopWarning, stacklevel=3)
+        return x
+
     if not is_sparse_block:
-        return factors.solve(
-            first[:, 0] if first.ndim == 2 and first.shape[1] == 1 else first
-        )
+        return solved(first[:, 0] if first.ndim == 2 and first.shape[1] == 1 else first)
     b, starts = b.tocsc(), range(0, b.shape[1], BLOCK_COLUMNS)
-    blocks = (factors.solve(b[:, start : start + BLOCK_COLUMNS]) for start in starts)
+    blocks = (solved(b[:, start : start + BLOCK_COLUMNS]) for start in starts)
     x = scipy.sparse.hstack([scipy.sparse.csc_array(block) for block in blocks])
     is_compressed = scipy.sparse.issparse(A) and A.format in ("csr", "csc")
     return type(A)(x) if is_compressed else scipy.sparse.csc_array(x)

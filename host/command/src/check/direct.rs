@@ -1,10 +1,13 @@
 //! The multifrontal solver, judged by recomputed backward errors and by inertias known from construction.
 
+use std::sync::mpsc::{Receiver, Sender, channel};
+
 use super::Check;
-use hotloop_core::direct::{Kind, Options, Precision, Solver};
+use hotloop_core::cluster::Ranks;
+use hotloop_core::direct::{Kind, Offer, Options, Precision, Solver, Workers};
 use hotloop_core::gpu::Stream;
 use hotloop_core::matrix::{Complex, Csr, Dense, Generator, LinearMap, Scalar, norm_inf};
-use hotloop_core::{Backend, Result};
+use hotloop_core::{Backend, Error, Result};
 
 /// `[H B^T; B 0]` with a definite `H` and an injective `B^T`: `constraints` eigenvalues are negative.
 fn saddle_point(side: usize, constraints: usize) -> Result<Csr> {
@@ -58,6 +61,7 @@ struct Case<T> {
     right_hand_sides: usize,
     negative: Option<usize>,
     is_streamed: bool,
+    is_shared: bool,
     precision: Precision,
 }
 
@@ -68,13 +72,26 @@ fn case<T>(
     right_hand_sides: usize,
     negative: Option<usize>,
 ) -> Case<T> {
-    Case { name, matrix, kind, right_hand_sides, negative, is_streamed: false, precision: Precision::Double }
+    Case {
+        name,
+        matrix,
+        kind,
+        right_hand_sides,
+        negative,
+        is_streamed: false,
+        is_shared: false,
+        precision: Precision::Double,
+    }
 }
 
 pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
     let (bricks, precision) = (Generator::Solid(4).sparse()?, Precision::Single);
     let complex = [
         case("Hermitian saddle point", turned(&saddle_point(5, 40)?)?, Kind::Ldlt, 5, Some(40)),
+        Case {
+            is_shared: true,
+            ..case("complex, on two ranks", turned(&saddle_point(4, 20)?)?, Kind::Ldlt, 2, Some(20))
+        },
         case("complex and full", turned(&full(70, 0.0, false)?)?, Kind::Lu, 1, None),
         Case {
             precision,
@@ -91,6 +108,7 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
         case("saddle point", saddle_point(6, 101)?, Kind::Ldlt, 1, Some(101)),
         case("full and indefinite", full(200, 0.0, true)?, Kind::Ldlt, 1, None),
         case("full and unsymmetric", full(193, 0.0, false)?, Kind::Lu, 1, None),
+        Case { is_shared: true, ..case("full, on two ranks", full(131, 0.0, false)?, Kind::Lu, 1, None) },
         case("random values on a grid", scrambled(7)?, Kind::Lu, 3, None),
         Case {
             is_streamed: true,
@@ -107,8 +125,35 @@ pub fn suite(backend: &Backend) -> Result<Vec<Check>> {
     Ok(checks)
 }
 
+/// Two ranks, for two threads.
+fn pair_of_ranks() -> Result<[Ranks; 2]> {
+    let gone = || Error::Machine("the other rank has ended".into());
+    let rank = |rank: usize, to: Sender<Vec<u8>>, from: Receiver<Vec<u8>>| {
+        let send = move |_, bytes: &[u8]| to.send(bytes.to_vec()).map_err(|_| gone());
+        let receive = move |_, room: &mut [u8]| {
+            from.recv().map(|bytes| room.copy_from_slice(&bytes)).map_err(|_| gone())
+        };
+        Ranks::from_callbacks(rank, 2, send, receive)
+    };
+    let [(to_first, of_first), (to_second, of_second)] = [channel(), channel()];
+    Ok([rank(0, to_second, of_first)?, rank(1, to_first, of_second)?])
+}
+
 fn check<T: Scalar>(backend: &Backend, case: Case<T>) -> Result<Check> {
-    let Case { name, matrix, kind, right_hand_sides, negative, is_streamed, precision } = case;
+    if !case.is_shared {
+        return solve(backend, None, case);
+    }
+    let [first, second] = pair_of_ranks()?;
+    let workers = |ranks: Ranks| Workers::new(&ranks, backend, Offer::default());
+    std::thread::scope(|scope| {
+        scope.spawn(move || workers(second)?.lead(|| Ok(())));
+        let workers = workers(first)?;
+        Ok(workers.lead(|| solve(backend, Some(&workers), case))?.expect("rank 0 leads"))
+    })
+}
+
+fn solve<T: Scalar>(backend: &Backend, workers: Option<&Workers>, case: Case<T>) -> Result<Check> {
+    let Case { name, matrix, kind, right_hand_sides, negative, is_streamed, precision, .. } = case;
     let mut random = fastrand::Rng::with_seed(3);
     let x = Dense::from_fn(matrix.rows(), right_hand_sides, |_, _| {
         T::from_parts(random.f64() - 0.5, random.f64())
@@ -119,6 +164,7 @@ fn check<T: Scalar>(backend: &Backend, case: Case<T>) -> Result<Check> {
         |gpu_memory| Solver::analyse(backend, matrix.clone(), Options { kind: Some(kind), gpu_memory });
     let mut solver = analyse(is_streamed.then_some(analyse(None)?.needs().least_gpu_bytes))?;
     solver.precision(precision);
+    workers.into_iter().try_for_each(|workers| solver.move_to_workers(workers))?;
     // Other values come first, on which the scales drift. A card then replays its launches.
     if name == REFACTORED {
         solver.refactor(&Vec::from_iter(matrix.values().iter().map(|&value| value * 1e6)))?;

@@ -9,7 +9,7 @@ use hotloop_core::accuracy::Solution;
 use hotloop_core::matrix::{Dense, Scalar};
 
 /// From this error on, the report says in words how many digits are left.
-const NOTABLE_ERROR: f64 = 1e-6;
+pub const NOTABLE_ERROR: f64 = 1e-6;
 /// A second result that differs by no more than this passes `--check`, however small the errors were estimated.
 pub const AGREEMENT: f64 = 1e-10;
 pub const NOT_CHECKED: &str =
@@ -74,6 +74,15 @@ pub fn judge<T: Scalar>(
     if difference > (10.0 * (solution.forward_error + own_error)).max(AGREEMENT) {
         report.failure =
             Some(format!("the {name} solution differs by {difference:.1e} of its largest value"));
+    }
+}
+
+/// Says if the matrix is too near singular for the `digits` that its values have.
+pub fn note_rounding(digits: Option<u32>, condition: f64, report: &mut Report) {
+    if let Some(digits) = digits.filter(|&digits| condition > 10f64.powi(digits as i32 - 1)) {
+        report.note(format!(
+            "the values of the matrix have only {digits} digits; if they were rounded, x has far fewer"
+        ));
     }
 }
 

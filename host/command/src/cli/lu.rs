@@ -2,13 +2,14 @@
 
 use crate::check::direct_reference;
 use crate::report::Report;
+use hotloop_core::accuracy::Rounding;
 use hotloop_core::dense::Solver;
 use hotloop_core::formats::{load_system, read_block, write_block};
 use hotloop_core::matrix::Dense;
 use hotloop_core::report::Phase;
 use hotloop_core::{Backend, Error, Result};
 
-use super::factored::{Files, Second, judge};
+use super::factored::{Files, Second, judge, note_rounding};
 use super::session::while_showing;
 use super::{Session, files, rhs};
 
@@ -63,6 +64,7 @@ impl Arguments {
         let (solution, condition) =
             session.measure(&backend, &mut report, |report| solve(&backend, report))?;
         report.fact("rank", order);
+        note_rounding(Rounding::of(matrix.values()).digits(), condition, &mut report);
         let second = match backend {
             _ if !session.options.check => None,
             Backend::Gpu(_) => Some(Second::OnCpu(solve(&Backend::Cpu, &mut Report::default())?.0)),

@@ -11,6 +11,7 @@ use hotloop_core::matrix::{AnySystem, Matrix, Scalar};
 use hotloop_core::report::{Phase, Phases};
 use hotloop_core::{Backend, Result};
 
+use super::factored::NOTABLE_ERROR;
 use super::multifrontal::{self, LIKELY_GPU_ENTRIES, Multifrontal};
 use super::session::while_showing;
 use super::{Session, files};
@@ -69,6 +70,13 @@ impl Arguments {
         multifrontal::describe(&complement.summary, T::IS_COMPLEX, report);
         report.fact("condition", complement.summary.condition);
         report.fact("error", complement.error);
+        report.fact("forward_error", complement.forward_error);
+        if complement.forward_error > NOTABLE_ERROR {
+            report.note(format!(
+                "the complement is what is left of far larger terms, so round-off may be {:.0e} of a row of it",
+                complement.forward_error
+            ));
+        }
         if complement.is_solved_by_columns {
             report.note("the factorisation alone was not exact enough, so each column took a refined solve");
         }

@@ -32,7 +32,7 @@ pub struct Options {
     /// Which GPU, counted from 0
     #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     pub device: u32,
-    /// Also run the CPU path, and compare
+    /// Get the result a second way, and compare: the GPU's on the CPU, the CPU's by independent code
     #[arg(long, global = true)]
     pub check: bool,
     /// Print the report as one JSON object

@@ -15,7 +15,7 @@ use hotloop_core::report::{Phase, Phases};
 use hotloop_core::{Backend, Error, Result, Singularity};
 use serde_json::json;
 
-use super::factored::{Files, judge};
+use super::factored::{Files, judge, note_rounding};
 use super::multifrontal::{self, LIKELY_GPU_ENTRIES, Multifrontal};
 use super::session::while_showing;
 use super::{Session, files, rhs};
@@ -277,14 +277,10 @@ impl Arguments {
             let cause =
                 files::describe(&self.files.matrix, &Singularity { order, rank, free_unknowns, digits });
             report.note(format!(
-                "the matrix is singular: {cause}; x is the solution that holds them at {held}"
+                "the matrix is singular: {cause}; x is the solution that holds each at {held}"
             ));
         }
-        if let Some(digits) = digits.filter(|&digits| condition > 10f64.powi(digits as i32 - 1)) {
-            report.note(format!(
-                "the values of the matrix have only {digits} digits; if they were rounded, x has far fewer"
-            ));
-        }
+        note_rounding(digits, condition, report);
     }
 }
 

@@ -15,7 +15,7 @@ use self::numbers::{Unit, number};
 use crate::advice::reworded;
 use crate::html;
 use hotloop_core::ensemble::analysis::{Figure, FigureAnalysis, Figures, Quantity, TableResults};
-use hotloop_core::ensemble::{Ensemble, Record};
+use hotloop_core::ensemble::{Ensemble, Record, shortener};
 use hotloop_core::formats::table::{Frequency, text};
 use hotloop_core::stats::{Analysis, Plan, Statistic};
 
@@ -149,8 +149,9 @@ fn table(record: &Record, parts: &[TableResults]) -> Value {
 
 pub fn write(file: &mut dyn Write, ensemble: &Ensemble, ddof: u32) -> io::Result<()> {
     let (record, parts) = (&ensemble.record, TableResults::all_of(ensemble, ddof));
-    let mut left_out = record.left_out.clone();
-    left_out.iter_mut().for_each(|run| run.cause = reworded(&run.cause));
+    let (mut left_out, shortened) = (record.left_out.clone(), shortener(record));
+    let told = |message: &String| shortened(&reworded(message));
+    left_out.iter_mut().for_each(|run| run.cause = told(&run.cause));
     let context = json!({
         "title": format!("{} of {} runs", if record.is_interim { "Interim results" } else { "Ensemble" }, record.members.len()),
         "is_interim": record.is_interim,
@@ -163,7 +164,7 @@ pub fn write(file: &mut dyn Write, ensemble: &Ensemble, ddof: u32) -> io::Result
         "has_band": !record.plan.quantiles.is_empty(),
         "left_out": left_out,
         "missing": record.missing,
-        "notes": Vec::from_iter(ensemble.warnings().iter().map(reworded)),
+        "notes": Vec::from_iter(ensemble.warnings().iter().map(told)),
         "tables": parts.chunk_by(|a, b| a.table == b.table).map(|parts| table(record, parts)).collect::<Vec<_>>(),
     });
     file.write_all(html::render(include_str!("page.css"), include_str!("page.html"), &context).as_bytes())

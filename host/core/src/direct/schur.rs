@@ -53,7 +53,10 @@ pub struct Complement<T = f64> {
     /// How far its products with random vectors are from those that verified solves give, in the worst row, as a share of
     /// that row's terms. It is at most 1e-12 unless the matrix was computed from such solves.
     pub error: f64,
-    /// Whether it was, since the factorisation alone was not exact enough.
+    /// An estimate of the error in its worst row, as a share of that row, and at most one. It is far above `error` where the
+    /// terms cancel, as they do entirely for a motion that costs nothing.
+    pub forward_error: f64,
+    /// Whether the matrix came from solves, since the factorisation alone was not exact enough.
     pub is_solved_by_columns: bool,
     /// Of the block that was eliminated.
     pub summary: Summary,
@@ -143,11 +146,12 @@ impl<T: Scalar> Schur<T> {
                 .filter(|found| found.effort < Effort::Usual)
                 .map(|_| Effort::Usual);
             let matrix = self.by_elimination()?;
-            let error = self.error_of(&matrix)?;
+            let [error, forward_error] = self.errors_of(&matrix)?;
             if error <= TOLERANCE {
                 return Ok(Complement {
                     matrix,
                     error,
+                    forward_error,
                     is_solved_by_columns: false,
                     summary: self.solver.summary()?.clone(),
                 });
@@ -160,8 +164,10 @@ impl<T: Scalar> Schur<T> {
             values.extend(self.times(&units)?.into_iter().map(|(product, _)| product));
         }
         let matrix = Dense::new(kept, kept, values)?;
+        let [error, forward_error] = self.errors_of(&matrix)?;
         Ok(Complement {
-            error: self.error_of(&matrix)?,
+            error,
+            forward_error,
             matrix,
             is_solved_by_columns: true,
             summary: self.solver.summary()?.clone(),
@@ -214,13 +220,13 @@ impl<T: Scalar> Schur<T> {
         Ok((0..vectors.values().len()).into_par_iter().map(element).collect())
     }
 
-    fn error_of(&mut self, complement: &Dense<T>) -> Result<f64> {
+    fn errors_of(&mut self, complement: &Dense<T>) -> Result<[f64; 2]> {
         let (kept, scales) = (self.kept(), self.solver.problem.kept_scales());
         let element = |i: usize, c: usize| {
             T::from_real(random_element(i + c * kept) * scales.get(i).map_or(1.0, |scales| scales[1]))
         };
         let probes = Dense::from_fn(kept, PROBES, element);
-        let (mut worst, expected) = (vec![[0.0f64; 2]; kept], self.times(&probes)?);
+        let (mut worst, expected) = (vec![[0.0f64; 3]; kept], self.times(&probes)?);
         for (c, expected) in expected.chunks(kept).enumerate() {
             let add = |(sum, size): (T, f64), j: usize, value: T| {
                 (sum + value * probes[(j, c)], size + (value * probes[(j, c)]).abs())
@@ -228,11 +234,17 @@ impl<T: Scalar> Schur<T> {
             for ((worst, found), expected) in
                 worst.iter_mut().zip(complement.fold_rows(|_| (T::ZERO, 0.0), add)).zip(expected)
             {
-                *worst = [worst[0] + (found.0 - expected.0).abs(), worst[1] + found.1 + expected.1];
+                *worst = [
+                    worst[0] + (found.0 - expected.0).abs(),
+                    worst[1] + found.1 + expected.1,
+                    worst[2] + found.1,
+                ];
             }
         }
-        let share =
-            |&[gap, terms]: &[f64; 2]| if gap == 0.0 { 0.0 } else { (gap / terms).min(f64::INFINITY) };
-        Ok(worst.iter().map(share).fold(0.0, f64::max))
+        let share = |gap: f64, of: f64| if gap == 0.0 { 0.0 } else { (gap / of).min(f64::INFINITY) };
+        let errors = |&[gap, terms, own]: &[f64; 3]| {
+            [share(gap, terms), share(gap + f64::EPSILON * terms, own).min(1.0)]
+        };
+        Ok(worst.iter().map(errors).fold([0.0; 2], |most, row| [most[0].max(row[0]), most[1].max(row[1])]))
     }
 }

@@ -33,4 +33,5 @@ pub use record::{Ensemble, LeftOut, Member, Record, TableRecord};
 pub use results::{ExtraFile, Output};
 pub use run::Run;
 pub use snapshot::RunSnapshot;
+pub use warnings::shortener;
 pub use watch::Watch;

@@ -1,17 +1,34 @@
 //! What a reader of the results should know.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use rayon::prelude::*;
 
-use super::Ensemble;
 use super::folder::MANIFEST;
+use super::{Ensemble, Record};
 use crate::stats::{Statistic, Summary};
 
 /// The different notes on runs that are repeated among the warnings.
 const NOTES_SHOWN: usize = 8;
 /// The error in rank that quantiles should stay within.
 const RANK_ERROR: f64 = 0.01;
+
+/// Gives a message without the folders above the runs, for a page that is sent on.
+pub fn shortener(record: &Record) -> impl Fn(&str) -> String {
+    let places = record.members.iter().flat_map(|run| [&run.id, &run.place]);
+    let above = |place: &String| {
+        Vec::from_iter(Path::new(place).ancestors().skip(1).map(|folder| folder.display().to_string()))
+    };
+    let mut folders = Vec::from_iter(
+        places.flat_map(above).filter(|folder| folder.len() > 1 && Path::new(folder).is_absolute()),
+    );
+    folders.sort_by(|a, b| b.len().cmp(&a.len()).then(a.cmp(b)));
+    folders.dedup();
+    move |message| {
+        folders.iter().fold(message.to_owned(), |message, folder| message.replace(&format!("{folder}/"), ""))
+    }
+}
 
 impl Ensemble {
     /// What was interpreted in the runs, and why figures are blank or absent.
@@ -61,8 +78,9 @@ impl Ensemble {
             });
         if let Some((first, twin)) = twins.next() {
             let count = 1 + twins.count();
+            let subject = if count == 1 { "1 run has".into() } else { format!("{count} runs have") };
             lines.push(format!(
-                "{count} runs have just the tables of another, as {} has those of {}; each counts",
+                "{subject} just the tables of another, as {} has those of {}; each counts",
                 twin.name, first.name
             ));
         }

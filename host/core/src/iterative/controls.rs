@@ -159,7 +159,9 @@ impl Outcome {
                 &[Remedy::DirectSolver, Remedy::MoreIterations],
             ),
             Stop::Stalled => {
-                (format!("not converged: {after}, and round-off keeps it there"), &[Remedy::LargerTolerance])
+                let cause =
+                    format!("not converged: {after}, and round-off or a singular matrix keeps it there");
+                (cause, &[Remedy::LargerTolerance, Remedy::DirectSolver])
             }
             Stop::Breakdown => (
                 format!("the method broke down, perhaps on a singular matrix: {after}"),

@@ -20,7 +20,7 @@ use crate::ranks::Ranks;
 /// The columns in one thread's task.
 const STRIPE: usize = 16;
 /// Those in a piece of a subtree's update matrix.
-const PIECE: usize = 256;
+pub(super) const PIECE: usize = 256;
 
 /// An update matrix, in blocks. Only entries on and below the diagonal count, and of LU's upper panel only those below.
 #[derive(Default)]

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::mapping::Mapping;
 use super::needs::{RankNeeds, WIDEST_PASS};
 use super::portion::{Sources, cut, split_entries};
-use super::shares::shares;
+use super::shares::{room, shares};
 use super::worker::{Outline, Task, Worker, pass};
 use super::{Halt, LEADER, Order, Workers};
 use crate::Result;
@@ -22,6 +22,7 @@ use crate::matrix::{Complex, Dense, FactorScalar, zeroed};
 const WIDEST_BLOCKS: [usize; 2] = [256, 512];
 /// Every rank has memory for so many right-hand sides at once.
 const NARROWEST_PASS: usize = 4;
+const MOST_DEALS: usize = 6;
 
 pub(in crate::direct) struct Leader<F: FactorScalar> {
     workers: Workers,
@@ -50,8 +51,34 @@ fn scatter<F: Copy>(rows: &[F], variables: &[u32], width: usize, all: &mut [F]) 
 impl<F: FactorScalar> Leader<F> {
     /// Deals the tree out, and learns what each rank needs. The first [`Factoriser::load`] takes that.
     pub fn new(workers: &Workers, input: FactorInput<F::Double>, card_cap: Option<usize>) -> Result<Self> {
+        let (members, bytes) = (&workers.0.seat.members, CpuFactoriser::<F>::bytes(input));
+        let mut most = vec![1.0f64; members.len()];
+        for _ in 1..MOST_DEALS {
+            let dealt = Self::deal(workers, input, card_cap, shares(members, bytes, card_cap, &most))?;
+            // A rank's needs do not shrink as fast as its share, so one that is short is given less.
+            let before = most.clone();
+            for (RankNeeds { rank, share, host_bytes, least_gpu_bytes, .. }, member) in
+                dealt.own.needs.iter().zip(members)
+            {
+                let needed = if member.card.is_some() { least_gpu_bytes } else { host_bytes };
+                let covered = room(members, *rank, card_cap) as f64 / *needed as f64;
+                most[*rank] =
+                    if covered < 1.0 { share * (covered * covered).clamp(0.1, 0.8) } else { most[*rank] };
+            }
+            if most == before || most.iter().sum::<f64>() < 1.0 {
+                return Ok(dealt);
+            }
+        }
+        Self::deal(workers, input, card_cap, shares(members, bytes, card_cap, &most))
+    }
+
+    fn deal(
+        workers: &Workers,
+        input: FactorInput<F::Double>,
+        card_cap: Option<usize>,
+        shares: Vec<f64>,
+    ) -> Result<Self> {
         let (seat, problem, number) = (&workers.0.seat, input.problem, workers.new_number());
-        let shares = shares(&seat.members, CpuFactoriser::<F>::bytes(input), card_cap);
         let are_cards =
             seat.members.iter().zip(&shares).all(|(member, &share)| member.card.is_some() || share == 0.0);
         let mapping =

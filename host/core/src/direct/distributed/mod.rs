@@ -118,6 +118,17 @@ struct Shared {
 #[derive(Clone)]
 pub struct Workers(Arc<Shared>);
 
+/// After a panic, the other ranks are still waiting.
+struct PanicWatch<'a>(&'a Workers);
+
+impl Drop for PanicWatch<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.0.state().phase = Phase::Stranded;
+        }
+    }
+}
+
 impl Workers {
     /// All ranks call this, each with its own backend.
     pub fn new(ranks: &Ranks, backend: &Backend, offer: Offer) -> Result<Self> {
@@ -134,6 +145,7 @@ impl Workers {
     /// An error of `work` reaches all ranks, unless this one [`is_stranded`](Workers::is_stranded).
     pub fn lead<R>(&self, work: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
         self.change_phase(Phase::Idle, Phase::Leading)?;
+        let _watch = PanicWatch(self);
         let outcome = if self.0.seat.ranks.rank() == LEADER {
             let outcome = work().map(Some);
             let failure = outcome.as_ref().err().map(|error| (error.exit_status(), error.to_string()));

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::assemble::PIECE;
 use super::backend::Shape;
 use super::mapping::{Block, Top};
 use super::portion::Portion;
@@ -52,7 +53,7 @@ struct BlockSizes {
 impl BlockSizes {
     fn of(top: &Top, kind: Kind, rank: usize) -> Self {
         let (mut sizes, panels) = (Self::default(), 1 + usize::from(kind == Kind::Lu));
-        let of_root = |order: usize| panels * order * (order + 256) / 2;
+        let of_root = |order: usize| panels * order * (order + PIECE.min(order)) / 2;
         let mut waiting = Vec::from_iter(
             top.roots.iter().map(|root| if root.rank == rank { of_root(root.border.len()) } else { 0 }),
         );
@@ -64,10 +65,9 @@ impl BlockSizes {
                 blocks.iter().map(|block| block.shape().front().factor_len(kind)).sum::<usize>()
             });
             sizes.entries += pivots.iter().map(|block| entries(&block.shape().front(), kind)).sum::<usize>();
-            sizes.largest = [sizes.largest, blocks[0].shape()]
-                .into_iter()
-                .max_by_key(|shape| shape.panel_len())
-                .unwrap_or_default();
+            if factors + update > 0 && blocks[0].shape().panel_len() > sizes.largest.panel_len() {
+                sizes.largest = blocks[0].shape();
+            }
             sizes.largest_front = sizes.largest_front.max(factors + update);
             sizes.peak = sizes.peak.max(sizes.factors + factors + update);
             // A child's columns arrive before they are added, and two blocks' multipliers are held.
@@ -130,8 +130,9 @@ impl Plan {
             .map(|bytes| if kind == Kind::Cholesky { bytes } else { bytes + bytes / 8 });
         (needs.gpu_bytes, needs.least_gpu_bytes) =
             (of_subtrees[0] + of_blocks[0], of_subtrees[1] + of_blocks[1]);
-        let even = (card_bytes as f64 * of_blocks[0] as f64 / needs.gpu_bytes.max(1) as f64) as usize;
-        let for_blocks = even.max(of_blocks[0]).min(card_bytes.saturating_sub(of_subtrees[1]));
+        // Delayed pivots may want what is spare for either.
+        let spare = if top.fronts.is_empty() { 0 } else { card_bytes.saturating_sub(needs.gpu_bytes) };
+        let for_blocks = (of_blocks[0] + spare / 2).min(card_bytes.saturating_sub(of_subtrees[1]));
         let largest_root =
             top.roots.iter().filter(|root| root.rank == rank).map(|root| root.border.len().pow(2)).max();
         needs.host_bytes += size_of::<F>() * (blocks.largest_front + largest_root.unwrap_or(0))

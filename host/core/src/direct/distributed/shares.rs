@@ -15,7 +15,7 @@ const MOST_SPEED_RATIO: f64 = 16.0;
 pub struct Offer {
     /// In any unit, which all ranks give or none; 0 is allowed. By default it goes by the rank's card or its threads.
     pub speed: Option<f64>,
-    /// The most bytes to take on its card, or on its host if it has none. By default, its part of what is free.
+    /// The most bytes for each solver to take on its card, or on its host if it has none. By default, its part of what is free.
     pub memory: Option<usize>,
 }
 
@@ -88,6 +88,19 @@ pub(super) fn card_bytes(members: &[Member], rank: usize, cap: Option<usize>) ->
     rounded(free[1] / sharers.max(1)).min(*limit).min(cap.unwrap_or(usize::MAX))
 }
 
+/// The bytes that a rank may take where it computes.
+pub(super) fn room(members: &[Member], rank: usize, card_cap: Option<usize>) -> usize {
+    match members[rank].card {
+        Some(_) => card_bytes(members, rank, card_cap),
+        None => host_bytes(members, rank).min(members[rank].limit),
+    }
+}
+
+fn host_bytes(members: &[Member], rank: usize) -> usize {
+    let Member { host, free, .. } = &members[rank];
+    rounded(free[0] / members.iter().filter(|other| other.host == *host).count())
+}
+
 /// In proportion to `speeds`, but none above its `room`, unless the rooms sum to less than one.
 fn fill(speeds: &[f64], rooms: &[f64]) -> Vec<f64> {
     let mut order = Vec::from_iter((0..speeds.len()).filter(|&rank| speeds[rank] > 0.0));
@@ -101,21 +114,18 @@ fn fill(speeds: &[f64], rooms: &[f64]) -> Vec<f64> {
     shares
 }
 
-/// For a factorisation that takes so many `bytes` in one process. They sum to one.
+/// For a factorisation that takes so many `bytes` in one process. They sum to one, and keep under the `most` for each
+/// rank if they can.
 ///
 /// Slow ranks get a share, and cards more than they can hold, only where the fast ranks' own memory is too little.
-pub(super) fn shares(members: &[Member], bytes: usize, card_cap: Option<usize>) -> Vec<f64> {
+pub(super) fn shares(members: &[Member], bytes: usize, card_cap: Option<usize>, most: &[f64]) -> Vec<f64> {
     let rooms = |may_stream: bool| {
-        let room = |(rank, member): (usize, &Member)| {
-            let of_host =
-                rounded(member.free[0] / members.iter().filter(|other| other.host == member.host).count());
-            let room = match member.card {
-                None => of_host.min(member.limit),
-                Some(_) => card_bytes(members, rank, card_cap) + if may_stream { of_host } else { 0 },
-            };
-            room.max(1) as f64 / bytes.max(1) as f64
+        let of_rank = |rank: usize| {
+            let streamed =
+                if may_stream && members[rank].card.is_some() { host_bytes(members, rank) } else { 0 };
+            ((room(members, rank, card_cap) + streamed).max(1) as f64 / bytes.max(1) as f64).min(most[rank])
         };
-        Vec::from_iter(members.iter().enumerate().map(room))
+        Vec::from_iter((0..members.len()).map(of_rank))
     };
     let fastest = members.iter().map(|member| member.speed).fold(0.0, f64::max);
     let is_slow = |member: &Member| !member.is_speed_given && member.speed * MOST_SPEED_RATIO < fastest;

@@ -159,7 +159,10 @@ impl<F: FactorScalar> Splitting<'_, F> {
         };
         let mut own = Vec::new();
         for (step, block) in blocks[..count].iter().enumerate() {
-            next.reshape(block.shape(), self.problem.kind);
+            // A rank with no block from here on has no use for these multipliers.
+            if next_own < backend.len() {
+                next.reshape(block.shape(), self.problem.kind);
+            }
             if block.owner == me {
                 update(backend, last, step, next_own..next_own + 1)?;
                 own.extend(backend.eliminate(next_own, limits, next)?);

@@ -171,7 +171,8 @@ impl<'a> Timeline<'a> {
         }
         if !is_label_name(self.layout.label_name())
             || first.month.is_none()
-            || (first.year.is_some() && before_return == 0)
+            // Any logger may write years, and in any order, so only EnergyPlus's frequencies make those a simulation's.
+            || (first.year.is_some() && (before_return == 0 || self.finest.is_none()))
         {
             return vec![(0..rows.len(), false)];
         }
@@ -339,6 +340,11 @@ impl Names {
     }
 }
 
+fn names_a_summary(label: &str) -> bool {
+    const WORDS: [&str; 7] = ["grand total", "sum", "mean", "average", "minimum", "maximum", "subtotal"];
+    label.starts_with("total") || WORDS.contains(&label.trim_end_matches(':'))
+}
+
 /// Why labels that start as times give no months.
 fn odd_label(layout: &Layout) -> Option<String> {
     let mut labels = (0..layout.rows()).map(|row| layout.label(row));
@@ -356,7 +362,7 @@ impl Calendar {
         let is_series = layout.rows() > 0 && is_place(layout.label(0));
         let is_footer = |&row: &usize| {
             let label = layout.label(row);
-            if is_series { !is_place(label) } else { text(label).to_lowercase().starts_with("total") }
+            if is_series { !is_place(label) } else { names_a_summary(&text(label).to_lowercase()) }
         };
         let body =
             layout.rows() - (1..layout.rows()).rev().take(MOST_NAMED_ROWS).take_while(is_footer).count();
