@@ -109,6 +109,19 @@ def cg_iteration(linalg: Any, a: Any, b: Any) -> float:
     return median_seconds(solve, 3, steps.clear) / len(steps)
 
 
+def irregular_mesh(n: int, is_shuffled: bool) -> Any:
+    """Like that of `hotloop bench`: each node is joined to a random half of the 26 around it."""
+    random = np.random.default_rng(0)
+    near = scipy.sparse.diags([1.0, 1.0, 1.0], [-1, 0, 1], (n, n))
+    plane = scipy.sparse.kron(near, near, "csr")
+    pairs = scipy.sparse.triu(scipy.sparse.kron(plane, near, "csr"), 1, "coo")
+    number = random.permutation(n**3) if is_shuffled else np.arange(n**3)
+    is_kept = random.random(pairs.nnz) < 0.5
+    ends = number[pairs.row[is_kept]], number[pairs.col[is_kept]]
+    half = scipy.sparse.csr_matrix((pairs.data[is_kept], ends), pairs.shape)
+    return half + half.T + scipy.sparse.identity(n**3, format="csr")
+
+
 def sparse(bench: Bench) -> None:
     import cupy
     import cupyx.scipy.sparse.linalg
@@ -121,6 +134,10 @@ def sparse(bench: Bench) -> None:
     for name in ("poisson:160", "solid:61"):
         peer = product(cupyx.scipy.sparse.csr_matrix(cube(name)))
         bench.row(f"SpMV {name}", ours.pop(f"spmv {name}"), "cuSPARSE", peer)
+    for name, is_shuffled in (("128^3 nodes", False), ("shuffled", True)):
+        peer = product(cupyx.scipy.sparse.csr_matrix(irregular_mesh(128, is_shuffled)))
+        work = f"irregular mesh, {name}"
+        bench.row(f"SpMV {work}", ours.pop(f"spmv {work}"), "cuSPARSE", peer)
     for name in ("poisson:160", "poisson:54"):
         a = cupyx.scipy.sparse.csr_matrix(cube(name))
         peer = cg_iteration(cupyx.scipy.sparse.linalg, a, cupy.ones(a.shape[0]))
