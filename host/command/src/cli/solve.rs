@@ -88,7 +88,7 @@ impl Arguments {
     }
 
     fn read_and_solve(&self, session: &Session, report: &mut Report) -> Result<()> {
-        let system = self.multifrontal.load(&self.files.matrix, report)?;
+        let system = ranks::alone(session, || self.multifrontal.load(&self.files.matrix, report))?;
         let read = |path| report.seconds.time(Phase::Read, || read_any_block(path, system.shape().0));
         let b = self.files.rhs_file().map(read).transpose()?;
         match (system, b) {
@@ -131,7 +131,7 @@ impl Arguments {
 
         // The analysis tells how large the job is, so it comes before the choice of backend.
         let mut first = Phases::default();
-        let mut solver = first.time(Phase::Analyse, || self.analyse(a, ordering))?;
+        let mut solver = first.time(Phase::Analyse, || self.analyse(a, ordering, session))?;
         let (backend, workers) = self.shares.open(session, Some(solver.repays_gpu()))?;
         let mut first = Some(first);
         let mut once = |solver: &mut Solver<T>, report: &mut Report| {
@@ -140,7 +140,7 @@ impl Arguments {
             } else {
                 let a = solver.matrix().clone();
                 solver.move_to(&backend);
-                *solver = report.seconds.time(Phase::Analyse, || self.analyse(a, ordering))?;
+                *solver = report.seconds.time(Phase::Analyse, || self.analyse(a, ordering, session))?;
             }
             let seconds = &mut report.seconds;
             match &workers {
@@ -223,12 +223,18 @@ impl Arguments {
         check::oriented(a, self.transpose()).multiply(&vec![T::ONE; a.rows()])
     }
 
-    fn analyse<T: Scalar>(&self, a: Csr<T>, ordering: Option<&[u32]>) -> Result<Solver<T>> {
+    fn analyse<T: Scalar>(
+        &self,
+        a: Csr<T>,
+        ordering: Option<&[u32]>,
+        session: &Session,
+    ) -> Result<Solver<T>> {
         let options = self.multifrontal.options();
-        let mut solver = while_showing("analysing", || match ordering {
+        let analyse = || match ordering {
             Some(ordering) => Solver::analyse_in_order(&Backend::Cpu, a, options, ordering),
             None => Solver::analyse(&Backend::Cpu, a, options),
-        })?;
+        };
+        let mut solver = while_showing("analysing", || ranks::alone(session, analyse))?;
         // A null space alone delivers no solution that could be mistaken for the only one.
         let is_allowed = self.allow_singular || (self.null_space.is_some() && self.files.output.is_none());
         solver.on_singular(if is_allowed { OnSingular::Allow } else { OnSingular::Refuse });
@@ -250,7 +256,7 @@ impl Arguments {
     ) -> Result<()> {
         let mut solver = session.measure(&Backend::Cpu, report, |report| {
             let a = a.clone();
-            report.seconds.time(Phase::Analyse, || self.analyse(a, ordering))
+            report.seconds.time(Phase::Analyse, || self.analyse(a, ordering, session))
         })?;
         let needs = solver.needs();
         report.fact("factor_nnz", needs.factor_nnz);

@@ -2,7 +2,7 @@
 
 use hotloop_core::cluster::Ranks;
 use hotloop_core::direct::{Offer, Workers};
-use hotloop_core::{Backend, Result};
+use hotloop_core::{Backend, Error, Result};
 
 use crate::cli::Session;
 use crate::cli::launch::check_shares;
@@ -27,6 +27,15 @@ impl Shares {
         let offer = Offer { speed: self.shares.get(ranks.rank()).copied(), memory: None };
         Workers::new(ranks, &backend, offer).map(|workers| (backend, Some(workers)))
     }
+}
+
+/// Runs `work` on all the cores that this process may use, while the other ranks sleep.
+pub fn alone<R: Send>(session: &Session, work: impl FnOnce() -> Result<R> + Send) -> Result<R> {
+    if session.ranks.is_none() {
+        return work();
+    }
+    let pool = rayon::ThreadPoolBuilder::new().build();
+    pool.map_err(|cause| Error::Machine(format!("cannot start threads: {cause}")))?.install(work)
 }
 
 /// Runs rank 0's `work`, or that of a single process.

@@ -10,12 +10,12 @@ use hotloop_device::direct::{NO_VARIABLE, Pivot, WINDOW};
 use rayon::prelude::*;
 
 use super::mapping::Block;
-use crate::Result;
 use crate::direct::Kind;
 use crate::direct::front::{Front, Slot};
 use crate::matrix::{FactorScalar, zeroed};
 use crate::process::in_pool;
 use crate::ranks::Ranks;
+use crate::{Result, memory};
 
 /// The columns in one thread's task.
 const STRIPE: usize = 16;
@@ -67,6 +67,13 @@ impl<F: FactorScalar> Passed<F> {
         }
         Pivot::diagonal(values[at].mirror(i < j && is_hermitian), i == j && is_hermitian)
     }
+}
+
+/// On all threads, which take the pages too.
+fn zeroed_arrays<F: FactorScalar>(lengths: Vec<usize>) -> Result<Vec<Vec<F>>> {
+    memory::ensure(size_of::<F>() * lengths.iter().sum::<usize>(), "the factorisation")?;
+    let array = |len: usize| rayon::iter::repeat_n(F::ZERO, len).with_min_len(1 << 16).collect();
+    in_pool(|| Ok(lengths.into_par_iter().map(array).collect()))
 }
 
 /// The variables of all of a front's slots.
@@ -153,8 +160,7 @@ impl<'a, F: FactorScalar> Assembly<'a, F> {
     pub fn assemble(&self, entries: &[(Slot, F)]) -> Result<Vec<Vec<F>>> {
         let (kind, me) = (self.form.0, self.ranks.rank());
         let len = |block: &Block| if block.owner == me { block.shape().len(kind) } else { 0 };
-        let mut values =
-            self.blocks.iter().map(|block| zeroed(len(block))).collect::<Result<Vec<Vec<F>>>>()?;
+        let mut values = zeroed_arrays(self.blocks.iter().map(len).collect())?;
         for child in 0..self.children.len() {
             self.add_columns(child, &mut values)?;
         }
@@ -198,8 +204,8 @@ impl<'a, F: FactorScalar> Assembly<'a, F> {
         let sends = leaving.flat_map(|run| {
             (0..panels).map(|panel| (self.blocks[run.block].owner, cast_slice(run.values(panel))))
         });
-        let room = |run: &&Run<F>| zeroed(if run.piece.0.owner == me { 0 } else { panels * run.len() });
-        let mut arrived = own.iter().map(room).collect::<Result<Vec<Vec<F>>>>()?;
+        let len = |run: &&Run<F>| if run.piece.0.owner == me { 0 } else { panels * run.len() };
+        let mut arrived = zeroed_arrays::<F>(own.iter().map(len).collect())?;
         let receives = own.iter().zip(&mut arrived).flat_map(|(run, room)| {
             room.chunks_mut(run.len()).map(|panel| (run.piece.0.owner, cast_slice_mut(panel)))
         });

@@ -175,17 +175,15 @@ impl<F: FactorScalar> Factoriser<F::Double> for Leader<F> {
             ([v, w], F::from_double(values[at as usize] * scales[v as usize][0] * scales[w as usize][1]))
         };
         self.workers.order(Order::Do(self.number, Task::Factor { pivoting, keeps_delays }), || {
-            for rank in 1..ranks.size() {
-                let (values, rows, columns) = of_rank(&self.sources[rank]);
-                let arrays = [cast_slice(&values), cast_slice(&rows), cast_slice(&columns)];
-                ranks.trade(arrays.map(|bytes| (rank, bytes)).into(), Vec::new())?;
-            }
-            let (portion, values);
-            portion = &mut self.own.portion;
-            (values, portion.problem.scaling.rows, portion.problem.scaling.columns) =
-                of_rank(&self.sources[LEADER]);
+            let mut all = Vec::from_iter(self.sources.iter().map(of_rank));
+            let arrays = all.iter().enumerate().skip(1).flat_map(|(rank, (values, rows, columns))| {
+                [cast_slice(values), cast_slice(rows), cast_slice(columns)].map(|bytes| (rank, bytes))
+            });
+            ranks.trade(arrays.collect(), Vec::new())?;
+            let (portion, (values, rows, columns)) = (&mut self.own.portion, all.swap_remove(LEADER));
+            (portion.problem.scaling.rows, portion.problem.scaling.columns) = (rows, columns);
             portion.matrix.values_mut().copy_from_slice(&values);
-            drop(values);
+            drop((values, all));
             self.own.factor((pivoting, keeps_delays), &|front| {
                 self.split_entries[front].iter().map(scaled).collect()
             })

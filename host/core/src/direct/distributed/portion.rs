@@ -7,13 +7,13 @@ use hotloop_device::refinement::Symmetry;
 use rayon::prelude::*;
 
 use super::mapping::{Mapping, SPLIT};
+use crate::Result;
 use crate::direct::Kind;
-use crate::direct::analysis::AssemblyTree;
+use crate::direct::analysis::{AssemblyTree, pieces};
 use crate::direct::factoriser::FactorInput;
 use crate::direct::front::{Front, Slot};
 use crate::direct::problem::Problem;
 use crate::matrix::{Csr, Scalar, zeroed};
-use crate::{Result, memory};
 
 const ABSENT: u32 = u32::MAX;
 
@@ -70,13 +70,18 @@ pub(super) fn cut<T: Scalar>(
     let mut offsets = vec![0];
     offsets.par_extend(variables.par_iter().with_min_len(1 << 10).map(|v| row(v).count() as u32));
     (1..offsets.len()).for_each(|i| offsets[i] += offsets[i - 1]);
-    memory::ensure(24 * offsets[variables.len()] as usize, "a rank's part of the matrix")?;
-    let sorted = |v: &u32| {
-        let mut entries = Vec::from_iter(row(v).map(|(w, at)| (local[w as usize], at)));
-        entries.sort_unstable();
-        entries
-    };
-    let (columns, entries) = variables.par_iter().with_min_len(1 << 10).flat_map_iter(sorted).unzip();
+    let count = offsets[variables.len()] as usize;
+    let (mut columns, mut entries): (Vec<u32>, Vec<u32>) = (zeroed(count)?, zeroed(count)?);
+    let lengths = || offsets.windows(2).map(|ends| (ends[1] - ends[0]) as usize);
+    let rows = variables.par_iter().zip(pieces(&mut columns, lengths())).zip(pieces(&mut entries, lengths()));
+    rows.with_min_len(1 << 10).for_each_init(Vec::new, |sorted, ((v, columns), entries)| {
+        sorted.clear();
+        sorted.extend(row(v).map(|(w, at)| u64::from(local[w as usize]) << 32 | u64::from(at)));
+        sorted.sort_unstable();
+        for ((column, entry), key) in columns.iter_mut().zip(entries).zip(&*sorted) {
+            (*column, *entry) = ((key >> 32) as u32, *key as u32);
+        }
+    });
     let sources = Sources { variables: variables.clone(), own, entries };
     Ok(([variables, first, parents, border_lens, borders, offsets, columns], sources))
 }

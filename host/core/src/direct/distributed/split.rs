@@ -25,6 +25,9 @@ use crate::ranks::Ranks;
 /// A split front that has been factored.
 pub(super) struct Finished {
     pub front: Front,
+    /// Its distance from its root, and how far above that it is.
+    pub level: usize,
+    pub extra_roots: usize,
     /// Those of its pivots, and the backend's number for the first that this rank owns.
     pub blocks: Vec<Block>,
     pub first_own: usize,
@@ -140,7 +143,14 @@ impl<F: FactorScalar> Splitting<'_, F> {
         );
         passed.handed_on = front.handed_on().to_vec();
         self.factors.negative += outcomes.iter().map(|outcome| outcome.negative as usize).sum::<usize>();
-        self.finished.push(Finished { front: front.clone(), blocks, first_own, outcomes });
+        self.finished.push(Finished {
+            front: front.clone(),
+            level: split.level,
+            extra_roots,
+            blocks,
+            first_own,
+            outcomes,
+        });
         Ok(Some(passed))
     }
 

@@ -3,6 +3,8 @@
 //! On the way up each rank adds into a vector of its own, and a block's owner gathers the sums for its pivots. On the way down
 //! it sends their solutions to all.
 
+use std::cmp::Reverse;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 use hotloop_device::direct::{NO_VARIABLE, Side};
 
@@ -58,6 +60,45 @@ pub(super) fn pair<F>(
     }
 }
 
+/// One block's part in a substitution.
+struct Step<'a, F> {
+    /// Steps with the same one do not depend on each other, and their owners work at the same time.
+    round: (Reverse<usize>, usize, usize),
+    block: &'a Block,
+    /// The backend's number for it, on its owner.
+    number: usize,
+    /// The numbers of its pivots' slots, and of those below.
+    slots: (&'a [Slot], &'a [Slot]),
+    /// What its pivots have: sums, then what the way up leaves, then solutions.
+    values: Vec<F>,
+}
+
+fn steps<'a, F: FactorScalar>(
+    finished: &'a [Finished],
+    numbering: &'a Numbering,
+    me: usize,
+    width: usize,
+) -> Vec<Step<'a, F>> {
+    let mut steps = Vec::new();
+    for (front, slots) in finished.iter().zip(&numbering.fronts) {
+        let mut number = front.first_own;
+        for (place, block) in front.blocks.iter().enumerate() {
+            let round = (Reverse(front.level), front.extra_roots, place);
+            let slots = slots[block.slots.start..].split_at(block.slots.len());
+            steps.push(Step {
+                round,
+                block,
+                number,
+                slots,
+                values: vec![F::ZERO; block.slots.len() * width],
+            });
+            number += usize::from(block.owner == me);
+        }
+    }
+    steps.sort_by_key(|step| step.round);
+    steps
+}
+
 /// Takes this rank's part of the right-hand sides, and gives all the solutions.
 pub(super) fn substitute<F: FactorScalar>(
     (ranks, backend): (&Ranks, &mut dyn Blocks<F>),
@@ -66,46 +107,51 @@ pub(super) fn substitute<F: FactorScalar>(
     mut sums: Vec<F>,
 ) -> Result<Vec<F>> {
     let (me, Pass { side, width }) = (ranks.rank(), pass);
-    let others = || (0..ranks.size()).filter(|&rank| rank != me);
-    let mut steps = Vec::<(&Block, &[Slot], usize, Vec<F>)>::new();
-    for (Finished { blocks, first_own, .. }, slots) in finished.iter().zip(&numbering.fronts) {
-        let mut number = *first_own;
-        for block in blocks {
-            let (slots, own) =
-                (slots.get(block.slots.start..).unwrap_or_default(), block.slots.len() * width);
-            let mut vector = vec![F::ZERO; if block.owner == me { block.height * width } else { own }];
-            pair(slots, (side, width), &mut vector[..own], &mut sums, |load, sum| *load = *sum);
-            if block.owner == me {
-                let mut parts = vec![F::ZERO; own * (ranks.size() - 1)];
-                ranks.trade(Vec::new(), others().zip(parts.chunks_mut(own).map(cast_slice_mut)).collect())?;
-                parts
-                    .chunks(own)
-                    .for_each(|part| vector.iter_mut().zip(part).for_each(|(sum, &term)| *sum += term));
-                backend.forward(number, pass, &mut vector)?;
-                let below = slots.get(block.slots.len()..).unwrap_or_default();
-                pair(below, (side, width), &mut vector[own..], &mut sums, |gain, sum| *sum += *gain);
-                vector = vector[..own].to_vec();
-            } else {
-                ranks.trade(vec![(block.owner, cast_slice(&vector))], Vec::new())?;
-            }
-            steps.push((block, slots, number, vector));
-            number += usize::from(block.owner == me);
+    let others = || (0..ranks.size()).filter(move |&rank| rank != me);
+    let whole = |step: &Step<F>| {
+        let mut vector = step.values.clone();
+        vector.resize(step.block.height * width, F::ZERO);
+        vector
+    };
+    let mut steps = steps::<F>(finished, numbering, me, width);
+    for round in steps.chunk_by_mut(|a, b| a.round == b.round) {
+        for step in round.iter_mut() {
+            pair(step.slots.0, (side, width), &mut step.values, &mut sums, |load, sum| *load = *sum);
+        }
+        let (own, foreign): (Vec<_>, Vec<_>) = round.iter_mut().partition(|step| step.block.owner == me);
+        let mut parts = Vec::from_iter(own.iter().map(|step| vec![step.values.clone(); ranks.size() - 1]));
+        let receives = parts
+            .iter_mut()
+            .flat_map(|parts| others().zip(parts.iter_mut().map(|part| cast_slice_mut(part))));
+        ranks.trade(
+            foreign.iter().map(|step| (step.block.owner, cast_slice(&step.values))).collect(),
+            receives.collect(),
+        )?;
+        for (step, parts) in own.into_iter().zip(parts) {
+            let (mut vector, len) = (whole(step), step.values.len());
+            parts.iter().for_each(|part| vector.iter_mut().zip(part).for_each(|(sum, &term)| *sum += term));
+            backend.forward(step.number, pass, &mut vector)?;
+            pair(step.slots.1, (side, width), &mut vector[len..], &mut sums, |gain, sum| *sum += *gain);
+            step.values.copy_from_slice(&vector[..len]);
         }
     }
 
     let (mut solved, side) = (vec![F::ZERO; sums.len()], side.other());
-    for (block, slots, number, mut vector) in steps.into_iter().rev() {
-        let own = vector.len();
-        if block.owner == me {
-            vector.resize(block.height * width, F::ZERO);
-            let below = slots.get(block.slots.len()..).unwrap_or_default();
-            pair(below, (side, width), &mut vector[own..], &mut solved, |x, solution| *x = *solution);
-            backend.backward(number, pass, &mut vector)?;
-            ranks.trade(others().map(|rank| (rank, cast_slice(&vector[..own]))).collect(), Vec::new())?;
-        } else {
-            ranks.trade(Vec::new(), vec![(block.owner, cast_slice_mut(&mut vector))])?;
+    for round in steps.chunk_by_mut(|a, b| a.round == b.round).rev() {
+        let (mut own, mut foreign): (Vec<_>, Vec<_>) =
+            round.iter_mut().partition(|step| step.block.owner == me);
+        for step in &mut own {
+            let (mut vector, len) = (whole(step), step.values.len());
+            pair(step.slots.1, (side, width), &mut vector[len..], &mut solved, |x, solution| *x = *solution);
+            backend.backward(step.number, pass, &mut vector)?;
+            step.values.copy_from_slice(&vector[..len]);
         }
-        pair(slots, (side, width), &mut vector[..own], &mut solved, |x, solution| *solution = *x);
+        let sends = own.iter().flat_map(|step| others().map(|rank| (rank, cast_slice(&step.values))));
+        let receives = foreign.iter_mut().map(|step| (step.block.owner, cast_slice_mut(&mut step.values)));
+        ranks.trade(sends.collect(), receives.collect())?;
+        for step in round {
+            pair(step.slots.0, (side, width), &mut step.values, &mut solved, |x, solution| *solution = *x);
+        }
     }
     Ok(solved)
 }
