@@ -34,9 +34,9 @@ pub(super) struct Passed<F> {
 }
 
 impl<F: FactorScalar> Passed<F> {
-    /// Cuts it into pieces that one rank has. That rank gives the `square` matrix.
-    pub fn cut(&mut self, owner: usize, square: Option<&[F]>, kind: Kind) -> Result<()> {
-        let order = self.variables.len().next_multiple_of(2);
+    /// Cuts its `slots` into pieces that one rank has. That rank gives the `square` matrix.
+    pub fn cut(&mut self, slots: usize, owner: usize, square: Option<&[F]>, kind: Kind) -> Result<()> {
+        let order = slots.next_multiple_of(2);
         let piece = |start: usize| {
             let block = Block { slots: start..order.min(start + PIECE), height: order - start, owner };
             let Some(square) = square else { return Ok((block, Vec::new())) };
@@ -83,7 +83,6 @@ pub(super) fn variables_of(front: &Front, borders: &[u32]) -> Vec<Slot> {
 
 /// Neighbouring columns of one piece of a child, which go to one block.
 struct Run<'a, F> {
-    child: usize,
     piece: &'a (Block, Vec<F>),
     columns: Range<usize>,
     block: usize,
@@ -189,7 +188,7 @@ impl<'a, F: FactorScalar> Assembly<'a, F> {
                     Some(run) if j > piece.0.slots.start && (run.columns.end, run.block) == (j, block) => {
                         run.columns.end += 1
                     }
-                    _ => runs.push(Run { child, piece, columns: j..j + 1, block }),
+                    _ => runs.push(Run { piece, columns: j..j + 1, block }),
                 }
             }
         }
@@ -214,7 +213,7 @@ impl<'a, F: FactorScalar> Assembly<'a, F> {
         let add_stripe = |number: usize, panel: usize, left: usize, stripe: &mut [F]| {
             let (block, right) = (&self.blocks[number], left + STRIPE);
             for (run, arrived) in own.iter().zip(&arrived).filter(|(run, _)| run.block == number) {
-                let (piece, slots) = (&run.piece.0, &self.in_order[run.child]);
+                let (piece, slots) = (&run.piece.0, &self.in_order[child]);
                 let from = if piece.owner == me { run.values(panel) } else { &arrived[panel * run.len()..] };
                 for j in run.columns.clone().filter(|&j| (left..right).contains(&(slots[j] as usize))) {
                     let to = &mut stripe[(slots[j] as usize - left) * block.height..][..block.height];

@@ -114,8 +114,8 @@ impl Plan {
         };
         if member.card.is_none() {
             needs.host_bytes += CpuFactoriser::<F>::bytes(input) + size_of::<F>() * blocks.peak;
-            let shortage = (needs.host_bytes > member.limit()).then(|| {
-                let [needed, limit] = [needs.host_bytes, member.limit()].map(size_text);
+            let shortage = (needs.host_bytes > member.limit).then(|| {
+                let [needed, limit] = [needs.host_bytes, member.limit].map(size_text);
                 Error::Machine(format!(
                     "out of memory: the factorisation needs {needed}, and may use {limit}"
                 ))

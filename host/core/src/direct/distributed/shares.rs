@@ -29,7 +29,8 @@ pub(super) struct Member {
     is_speed_given: bool,
     /// What was free on its host, and on its card.
     pub free: [usize; 2],
-    limit: usize,
+    /// The most that it may take where it computes, if it were alone there.
+    pub limit: usize,
 }
 
 /// Down to three bits, so that shares do not follow every change in the free memory.
@@ -62,11 +63,6 @@ impl Member {
             free: [memory::free_bytes(), on_card],
             limit: memory.unwrap_or(usize::MAX),
         })
-    }
-
-    /// The most that it may take where it computes, if it were alone there.
-    pub fn limit(&self) -> usize {
-        self.limit
     }
 }
 

@@ -156,8 +156,8 @@ impl<F: FactorScalar> Worker<F> {
         let mut roots = Vec::new();
         for (number, root) in Self::own_roots(&self.top, rank) {
             let front = subtrees.front(root.front);
-            passed[number].variables = vec![[0; 2]; front.passed()];
-            passed[number].cut(rank, Some(&subtrees.take_update(root.front)?), portion.problem.kind)?;
+            let update = subtrees.take_update(root.front)?;
+            passed[number].cut(front.passed(), rank, Some(&update), portion.problem.kind)?;
             roots.push([front.delayed(), front.handed_on()].map(|slots| portion.in_whole(slots)));
         }
         let level = self.top.fronts.iter().map(|front| front.level + 1).max().unwrap_or(0);
@@ -192,7 +192,7 @@ impl<F: FactorScalar> Worker<F> {
                 (to.delayed, to.handed_on) = (delayed.len(), handed_on);
                 to.variables = delayed.into_iter().chain(border).collect();
                 if rank != ranks.rank() {
-                    to.cut(rank, None, problem.kind)?;
+                    to.cut(to.variables.len(), rank, None, problem.kind)?;
                 }
             }
         }
